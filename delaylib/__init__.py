@@ -1,0 +1,1 @@
+"""System identification from slow, randomly late outputs and from weak inputs."""

@@ -1,0 +1,40 @@
+"""Argument checks that both numerical packages share."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Array = NDArray[Any]
+
+
+def finite(name: str, values: ArrayLike) -> Array:
+    """`values` as real, finite floats. No copy is made of an array that already is."""
+    try:
+        if np.iscomplexobj(values):
+            raise TypeError("it is complex")
+        array = np.asarray(values, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from None
+    # The extremes show a NaN or an infinity without a mask as long as the data.
+    if array.size and not (math.isfinite(array.min()) and math.isfinite(array.max())):
+        where = tuple(int(k) for k in np.argwhere(~np.isfinite(array))[0])
+        label = f"{name}[{', '.join(map(str, where))}]" if where else name
+        raise ValueError(f"{label} is {array[where]}; {name} must hold finite numbers only")
+    return array
+
+
+def whole(name: str, value: Any, least: int = 0) -> int:
+    """`value` as an integer of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} is {value!r}; it must be a whole number, at least {least}")
+    return int(value)
+
+
+def positive(name: str, value: Any) -> float:
+    """`value` as a finite number above zero."""
+    if not isinstance(value, numbers.Real) or not 0 < float(value) < math.inf:
+        raise ValueError(f"{name} is {value!r}; it must be a positive, finite number")
+    return float(value)

@@ -1,0 +1,1 @@
+"""The notebooks' side: set-ups, reporting and running."""

@@ -1,0 +1,115 @@
+"""How a notebook shows its results.
+
+A notebook writes no files. Each function here displays something and tags the output, in its
+metadata, with the numbers behind it; `outputs.py` reads the tags back from an executed notebook.
+"""
+
+import base64
+import io
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+from IPython.display import display
+
+from delaylib import plotting
+from delaylib.compendium.outputs import TAG, VERDICTS
+
+Drawing = Callable[[Any, pd.DataFrame], object]
+
+
+def _show(bundle: dict[str, Any], tag: dict[str, Any] | None = None, **metadata: Any) -> None:
+    if tag:
+        metadata[TAG] = tag
+    display(bundle, raw=True, metadata=metadata)  # type: ignore[no-untyped-call]
+
+
+def _stored(name: str, frame: pd.DataFrame) -> dict[str, Any]:
+    if not re.fullmatch(r"\w+", name, re.ASCII):
+        raise ValueError(f"name is {name!r}; it names a file, so use letters, digits and _ only")
+    text = frame.to_csv(index=any(frame.index.names), float_format="%.10g", lineterminator="\n")
+    return {"name": name, "csv": text}
+
+
+def _rendered(frame: pd.DataFrame, digits: int) -> dict[str, str]:
+    def rounded(value: float) -> str:
+        whole_part = 10 ** (digits - 1) <= abs(value) < 1e7
+        return f"{value:,.0f}" if whole_part else f"{value:z.{digits}g}"
+
+    flat = frame.reset_index() if any(frame.index.names) else frame
+    flat = flat.map(lambda cell: rounded(cell) if isinstance(cell, float) else cell, "ignore")
+    options = {"index": False, "na_rep": ""}
+    return {"text/html": flat.to_html(border=0, **options), "text/plain": flat.to_string(**options)}
+
+
+def say(markdown: str) -> None:
+    """Prose that quotes computed numbers."""
+    _show({"text/markdown": markdown})
+
+
+def seconds(elapsed: float) -> str:
+    """A measured time, in the one spelling that the regression tests pass over."""
+    return f"⏱ {elapsed:.{max(0, 2 - math.floor(math.log10(elapsed)))}f} s"
+
+
+def show(frame: pd.DataFrame, digits: int = 3) -> None:
+    """Show a table that is not published, such as one of timings."""
+    _show({"text/html": _rendered(frame, digits)["text/html"]})
+
+
+def table(name: str, frame: pd.DataFrame, digits: int = 3) -> None:
+    """Show a table, published as `data/results/NAME.csv`. An index is kept if it has a name."""
+    _show(_rendered(frame, digits), _stored(name, frame))
+
+
+def data(name: str, frame: pd.DataFrame) -> None:
+    """Publish a table that is too long to show."""
+    _show({"text/plain": f"data/results/{name}.csv: {len(frame)} rows"}, _stored(name, frame))
+
+
+def figure(name: str, frame: pd.DataFrame, **layout: Any) -> Callable[[Drawing], None]:
+    """Decorate `draw(axes, frame)`; publishes `figures/NAME.png` and the table behind it.
+
+    `layout` goes to `plotting.canvas`: rows, columns, height, sharex, sharey.
+    """
+
+    def render(draw: Drawing) -> None:
+        png = io.BytesIO()
+        with plotting.canvas(**layout) as (canvas, axes):
+            draw(axes, frame)
+            canvas.savefig(png, format="png", metadata={"Software": None})
+        bundle = {"image/png": base64.b64encode(png.getvalue()).decode(), "text/plain": name}
+        size: dict[str, Any] = {"image/png": {"width": round(96 * canvas.get_figwidth())}}
+        _show(bundle, _stored(name, frame), **size)
+
+    return render
+
+
+def numbers(**values: float) -> None:
+    """Show a run's headline numbers."""
+    plain = {name: float(value) for name, value in values.items()}
+    text = "\n".join(f"{name} = {value:z.4g}" for name, value in plain.items())
+    # As text, because a notebook's JSON cannot hold NaN or infinity.
+    _show({"text/plain": text}, {"numbers": {name: repr(value) for name, value in plain.items()}})
+
+
+def verdict(as_printed: bool, once_corrected: bool = False) -> str:
+    """The verdict that follows from a claim's criterion."""
+    return "holds" if as_printed else "holds once corrected" if once_corrected else "does not hold"
+
+
+def claim(
+    paper: str, where: str, claim: str, *, published: str, recomputed: str, verdict: str
+) -> None:
+    """Show the verdict on one of a paper's claims; it becomes a row of `data/claims.csv`."""
+    if verdict not in VERDICTS:
+        raise ValueError(f"verdict is {verdict!r}; it must be one of {', '.join(VERDICTS)}")
+    row = {"paper": paper, "where": where, "claim": claim}
+    row |= {"published": published, "recomputed": recomputed, "verdict": verdict}
+    text = (
+        f"> **{where}: {verdict}.** {claim}\n>\n"
+        f"> *Published:* {published}\n>\n> *Recomputed:* {recomputed}"
+    )
+    _show({"text/markdown": text}, {"claim": row})

@@ -1,0 +1,1 @@
+"""Weak inputs: the stochastic gradient algorithm, after Chen and Guo."""
