@@ -1,0 +1,101 @@
+"""The loop as the paper runs it: one start, σ and the delay law given, every iterate kept."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from delaylib.checks import Array, positive, whole
+from delaylib.multirate.delays import Independent
+from delaylib.multirate.grid import lay_out
+from delaylib.multirate.loop import Loop
+from delaylib.multirate.models import Model, as_theta
+from delaylib.multirate.noise import Noise
+from delaylib.multirate.operators import SINGULAR, Convolution, Curvature, SingularError, probe
+from delaylib.multirate.record import Record
+from delaylib.multirate.steps import Step, arnoldi
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trace:
+    """Every iterate of one run."""
+
+    thetas: Array  # (iterations + 1, parameters); row 0 is theta0
+    log_likelihoods: Array  # (iterations + 1,)
+    posterior: Array  # (N, max_delay + 1), at the last θ; the prior where an output is left out
+    used: Array  # (N,), false where an output's history is unknown
+    work: int  # multiplications, counted as the paper's algorithms would do them
+    converged: bool  # whether `tolerance` was met
+
+    @property
+    def delays(self) -> Array:
+        """The most probable delay of each output."""
+        return np.asarray(self.posterior.argmax(axis=1))
+
+    def __repr__(self) -> str:
+        theta = np.array2string(self.thetas[-1], precision=4, threshold=20)
+        return (
+            f"Trace({len(self.thetas) - 1} iterations, theta={theta}, "
+            f"log_likelihood={self.log_likelihoods[-1]:.6g}, "
+            f"{self.used.sum()} of {len(self.used)} outputs used)"
+        )
+
+
+def iterate(
+    record: Record,
+    model: Model,
+    step: Step,
+    max_delay: int,
+    noise_std: float,
+    theta0: ArrayLike | None = None,
+    iterations: int = 50,
+    tolerance: float | None = None,
+) -> Trace:
+    """Run EM, EGD or EMD, with the delays uniform on 0…`max_delay`.
+
+    With `tolerance`, stop once a move is no longer than `tolerance` · ‖θ‖.
+    """
+    if isinstance(step, type) or not hasattr(step, "move"):
+        raise ValueError(f"step is {step!r}; pass EM(), EGD() or EMD()")
+    noise = Noise(positive("noise_std", noise_std))
+    limit = -1.0 if tolerance is None else positive("tolerance", tolerance)
+    grid = lay_out(record, model.reach, whole("max_delay", max_delay))
+    theta0 = model.start(record.inputs) if theta0 is None else theta0
+    theta0 = as_theta("theta0", theta0, model, record.inputs)
+
+    loop = Loop(grid, model.bind(grid.u, grid.rows), step)
+    state = loop.expect(theta0, Independent.uniform(max_delay), noise)
+    thetas, likelihoods = [state.theta], [state.belief.log_likelihood]
+    n, m = grid.index.size, len(theta0)
+    work, converged, curvature = 0, False, None
+    for state, curvature in islice(loop.run(state), whole("iterations", iterations)):  # noqa: B020
+        move = state.theta - thetas[-1]
+        thetas.append(state.theta)
+        likelihoods.append(state.belief.log_likelihood)
+        work += 2 * n * m * (1 + curvature.products) + curvature.solves * (
+            n * m**2 // 2 + m**3 // 6
+        )
+        if converged := limit > 0 and bool(move @ move <= limit**2 * (state.theta @ state.theta)):
+            break
+    if curvature is not None and not curvature.solves:
+        _refuse_singular(curvature)
+
+    posterior = np.tile(state.delays.probabilities, (len(record.y), 1))
+    posterior[grid.used] = state.belief.posterior.T
+    return Trace(np.array(thetas), np.array(likelihoods), posterior, grid.used, work, converged)
+
+
+def _refuse_singular(curvature: Curvature) -> None:
+    """EGD and EMD never invert Q, so they would return one of many answers without a word."""
+    if not isinstance(jacobian := curvature.jacobian, Convolution):
+        curvature.solve(np.zeros(curvature.size))
+        return
+    # A few Ritz values find a null direction without forming Q.
+    scale = np.repeat(np.abs(jacobian.u).max(axis=0), jacobian.order)
+    if not scale.all():
+        raise SingularError
+    _, hessenberg = arnoldi(lambda v: curvature @ (v / scale) / scale, probe(len(scale)), 16)
+    values = np.linalg.eigvalsh(hessenberg[:-1])
+    if values[0] <= SINGULAR * values[-1]:
+        raise SingularError

@@ -1,0 +1,124 @@
+"""The Jacobian J = ∂x/∂θ and the curvature Q = JᵀWJ, as matrices or as products alone."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy.linalg import lapack
+
+from delaylib.checks import Array
+
+DENSE = 64  # up to this many parameters, a formed Q is quicker than products
+SINGULAR = 1e-12  # an eigenvalue this far below the largest, after scaling, counts as zero
+
+
+class SingularError(ValueError):
+    """The record does not determine every parameter."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            "Q is singular: the input does not excite every parameter. Look for a constant or "
+            "repeated input, too few frequencies or too few outputs; or lower the order"
+        )
+
+
+def lagged(u: Array, rows: Array, order: int) -> Array:
+    """The regressors [u(s), …, u(s − order + 1)] of each s in `rows`, input by input."""
+    windows = sliding_window_view(u, order, axis=0)[:, :, ::-1]
+    return np.reshape(windows[rows - order + 1], (len(rows), -1))
+
+
+class Convolution:
+    """`lagged(u, rows, order)` as an operator: products cost O(L log order), by overlap–save."""
+
+    def __init__(self, u: Array, rows: Array, order: int) -> None:
+        self.u, self.rows, self.order = u, rows, order
+        self.shape = (len(rows), order * u.shape[1])
+        self.width = scipy.fft.next_fast_len(min(8 * order, len(u) + order), real=True)
+        hop = self.width - order + 1
+        block, place = np.divmod(rows - order + 1, hop)
+        needed, block = np.unique(block, return_inverse=True)
+        self.places = block * self.width + place + order - 1
+        padded = np.pad(u.T, ((0, 0), (0, self.width)))
+        blocks = sliding_window_view(padded, self.width, axis=1)[:, needed * hop]
+        self.spectra = scipy.fft.rfft(blocks)  # (inputs, blocks, frequencies)
+
+    def dot(self, theta: Array) -> Array:
+        """J θ, a convolution."""
+        taps = scipy.fft.rfft(theta.reshape(-1, self.order), self.width)
+        spectrum = np.einsum("ibf,if->bf", self.spectra, taps)
+        return np.asarray(scipy.fft.irfft(spectrum, self.width).ravel()[self.places])
+
+    def adjoint(self, values: Array) -> Array:
+        """Jᵀ v, a correlation."""
+        blocks = np.zeros(self.spectra.shape[1] * self.width)
+        blocks[self.places] = values
+        spectrum = scipy.fft.rfft(blocks.reshape(-1, self.width))
+        summed = np.einsum("ibf,bf->if", self.spectra, np.conjugate(spectrum, out=spectrum))
+        return np.ravel(scipy.fft.irfft(summed.conj(), self.width)[:, : self.order])
+
+    def gram(self, weights: Array) -> Array:
+        """Jᵀ diag(weights) J, a thousand rows at a time."""
+        total = np.zeros((self.shape[1], self.shape[1]))
+        for start in range(0, len(self.rows), 1024):
+            part = slice(start, start + 1024)
+            block = lagged(self.u, self.rows[part], self.order) * np.sqrt(weights[part, None])
+            total += block.T @ block
+        return total
+
+
+Jacobian = Array | Convolution
+
+
+def adjoint(jacobian: Jacobian, values: Array) -> Array:
+    """Jᵀ v."""
+    return jacobian.adjoint(values) if isinstance(jacobian, Convolution) else values @ jacobian
+
+
+class Curvature:
+    """Q = Jᵀ diag(a) J. It counts what a step asks of it, whichever way it then computes that."""
+
+    def __init__(self, jacobian: Jacobian, weights: Array) -> None:
+        self.jacobian, self.weights = jacobian, weights
+        self.size = jacobian.shape[1]
+        self.products = self.solves = 0
+
+    @cached_property
+    def matrix(self) -> Array:
+        if isinstance(self.jacobian, Convolution):
+            return self.jacobian.gram(self.weights)
+        return np.asarray((self.jacobian.T * self.weights) @ self.jacobian)
+
+    def __matmul__(self, vector: Array) -> Array:
+        self.products += 1
+        if self.size <= DENSE:
+            return np.asarray(self.matrix.dot(vector))
+        return adjoint(self.jacobian, self.weights * self.jacobian.dot(vector))
+
+    def as_operator(self) -> Any:
+        shape = (self.size, self.size)
+        return scipy.sparse.linalg.LinearOperator(shape, self.__matmul__, dtype=float)
+
+    def solve(self, gradient: Array) -> Array:
+        """Q⁻¹ g, by Cholesky's method."""
+        self.solves += 1
+        factor, move, failed = lapack.dposv(self.matrix, gradient)
+        if failed or (factor.diagonal() ** 2 <= SINGULAR * self.matrix.diagonal()).any():
+            raise SingularError
+        return np.asarray(move)
+
+    def largest_eigenvalue(self) -> float:
+        if self.size <= DENSE:
+            self.products += self.size  # what Lanczos' method needs for the exact value
+            return float(np.linalg.eigvalsh(self.matrix)[-1])
+        if not (self @ probe(self.size)).any():
+            raise SingularError
+        values, _ = scipy.sparse.linalg.eigsh(self.as_operator(), 1, v0=probe(self.size), tol=1e-6)
+        return float(values[0])
+
+
+def probe(size: int) -> Array:
+    """A fixed vector with no structure, to start a Krylov space from."""
+    return np.random.default_rng(0).standard_normal(size)
