@@ -23,7 +23,7 @@ Drawing = Callable[[Any, pd.DataFrame], object]
 def _show(bundle: dict[str, Any], tag: dict[str, Any] | None = None, **metadata: Any) -> None:
     if tag:
         metadata[TAG] = tag
-    display(bundle, raw=True, metadata=metadata)  # type: ignore[no-untyped-call]
+    display(bundle, raw=True, metadata=metadata)
 
 
 def _stored(name: str, frame: pd.DataFrame) -> dict[str, Any]:
