@@ -1,0 +1,31 @@
+# The versions of requirements.lock, on conda-forge.
+name: delaylib
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.13
+  - pip
+  - hypothesis=6.170.1
+  - ipykernel=7.4.0
+  - jupyter_client=8.10.0
+  - jupyterlab=4.6.4
+  - matplotlib-base=3.11.2
+  - mypy=1.20.0
+  - nbclient=0.11.0
+  - nbconvert=7.17.2
+  - nbformat=5.11.1
+  - nbval=0.11.0
+  - numba=0.68.0
+  - numpy=2.4.6
+  - pandas=3.0.6
+  - papermill=2.7.0
+  - pytest=9.1.1
+  - pytest-xdist=3.8.0
+  - pyyaml=6.0.3
+  - rich=15.0.0
+  - ruff=0.16.9
+  - scipy=1.17.1
+  - typer=0.27.3
+  - pip:
+      - --editable .
