@@ -1,1 +1,1 @@
-"""Speed, memory and accuracy. Run all with `make bench`, or some with `python -m benchmarks NAME`."""
+"""Speed, memory and accuracy. Run all with `make bench`, or one: `python -m benchmarks NAME`."""
