@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from delaylib.checks import Array, whole
-from delaylib.recursive.signals import checkpoints, refuse_overflow, rows
+from delaylib.recursive.signals import beside, checkpoints, refuse_overflow, rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,20 +36,32 @@ def _problem(
     p, q, r = (whole(f"orders[{k}]", order) for k, order in enumerate(orders))
     if p + q + r == 0:
         raise ValueError(f"orders is {orders!r}; at least one order must be above 0")
-    if u is None and q:
-        raise ValueError(f"u is None, but orders has q = {q}; give the input, or set q to 0")
     y = rows("y", y)
-    u = np.empty((len(y), 0)) if u is None else rows("u", u)
-    if len(u) != len(y):
-        raise ValueError(f"u has {len(u)} rows and y has {len(y)}; give both one row per sample")
+    u = beside("u", u, q, "y", y)
     return y, u, (p, q, r), (p + r) * y.shape[1] + q * u.shape[1]
 
 
-def _first_estimate(theta0: ArrayLike | None, shape: tuple[int, int]) -> Array:
+def _run(
+    y: Array,
+    u: Array,
+    orders: tuple[int, int, int],
+    d: int,
+    theta0: ArrayLike | None,
+    keep_residuals: bool,
+    root: Array | None,
+) -> Run:
+    from delaylib.recursive import kernels
+
+    length, outputs = y.shape
+    shape = d, outputs
     theta = np.zeros(shape) if theta0 is None else rows("theta0", theta0)
     if theta.shape != shape:
         raise ValueError(f"theta0 has shape {theta.shape}; these orders and signals need {shape}")
-    return theta
+    steps = checkpoints(length)
+    residuals = np.empty((length if keep_residuals else 1, outputs))
+    thetas, r = kernels.estimates(y, u, orders, theta, steps, residuals, root)
+    refuse_overflow("y, u and theta0", steps, thetas, r)
+    return Run(steps, thetas, residuals if keep_residuals else None)
 
 
 def stochastic_gradient(
@@ -66,13 +78,37 @@ def stochastic_gradient(
     and everything earlier is zero, so the first update comes with row 1. `theta0` is
     (d, outputs), with d = (p + r)·outputs + q·inputs, and defaults to zeros.
     """
+    return _run(*_problem(y, u, orders), theta0, keep_residuals, None)
+
+
+def least_squares(
+    y: ArrayLike,
+    u: ArrayLike | None,
+    orders: Sequence[int],
+    theta0: ArrayLike | None = None,
+    *,
+    keep_residuals: bool = False,
+) -> Run:
+    """`stochastic_gradient` with the matrix I + Σ φφᵀ in place of the number r_n = 1 + Σ |φ|².
+
+    Each estimate minimises ‖θ − theta0‖² + Σ |y_{i+1} − θᵀφ_i|², over the regressors of eq. 4.
+    The first term weighs as much as one sample of size 1, so scale very small signals up.
+    """
+    y, u, orders, d = _problem(y, u, orders)
+    return _run(y, u, orders, d, theta0, keep_residuals, np.eye(d))
+
+
+def regressors(
+    y: ArrayLike, u: ArrayLike | None, w: ArrayLike | None, orders: Sequence[int]
+) -> Array:
+    """The (n, d) array whose row k is φ_{k+1}: eq. 9, or eq. 4 if `w` holds a run's residuals.
+
+    `w` has the shape of `y`, and may be None if r = 0.
+    """
     from delaylib.recursive import kernels
 
     y, u, orders, d = _problem(y, u, orders)
-    length, outputs = y.shape
-    theta = _first_estimate(theta0, (d, outputs))
-    steps = checkpoints(length)
-    residuals = np.empty((length if keep_residuals else 1, outputs))
-    thetas, r = kernels.gradient(y, u, orders, theta, steps, residuals)
-    refuse_overflow("y, u and theta0", steps, thetas, r)
-    return Run(steps, thetas, residuals if keep_residuals else None)
+    w = beside("w", w, orders[2], "y", y)
+    if w.size and w.shape != y.shape:
+        raise ValueError(f"w has shape {w.shape}; it must have that of y, {y.shape}")
+    return np.asarray(kernels.regressors(y, u, w, orders, d))

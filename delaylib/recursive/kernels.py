@@ -33,24 +33,84 @@ def _advance(
 
 
 @njit(cache=True)
-def gradient(
-    y: Array, u: Array, orders: tuple[int, int, int], theta0: Array, steps: Array, residuals: Array
+def regressors(y: Array, u: Array, w: Array, orders: tuple[int, int, int], d: int) -> Array:
+    """φ_1 … φ_n as rows."""
+    table, phi = np.empty((len(y), d)), np.zeros(d)
+    for row in range(len(y)):
+        _advance(phi, orders, y, u, row, w, row)
+        for i in range(d):
+            table[row, i] = phi[i]
+    return table
+
+
+@njit(cache=True)
+def simulate(theta: Array, orders: tuple[int, int, int], u: Array, w: Array, y: Array) -> int:
+    """Fill `y` by eq. 1, as y_n = θᵀφ⁰_{n−1} + w_n; return the rows done before any overflow."""
+    phi = np.zeros(len(theta))
+    for row in range(len(y)):
+        for j in range(y.shape[1]):
+            total = w[row, j]
+            for i in range(len(phi)):
+                total += phi[i] * theta[i, j]
+            if not np.isfinite(total):
+                return row
+            y[row, j] = total
+        _advance(phi, orders, y, u, row, w, row)
+    return len(y)
+
+
+@njit(cache=True, inline="always")
+def _potter(root: Array, phi: Array, f: Array, direction: Array) -> float:
+    """With P = root·rootᵀ, set `direction` to Pφ, add φφᵀ to P⁻¹, and return the old 1 + φᵀPφ.
+
+    Potter's update of the square root keeps P positive where rounding would spoil P itself.
+    """
+    d, divisor = len(phi), 1.0
+    for j in range(d):
+        f[j] = 0.0
+        for i in range(d):
+            f[j] += root[i, j] * phi[i]
+        divisor += f[j] * f[j]
+    shrink = 1 / (divisor + np.sqrt(divisor))
+    for i in range(d):
+        direction[i] = 0.0
+        for j in range(d):
+            direction[i] += root[i, j] * f[j]
+        for j in range(d):
+            root[i, j] -= shrink * direction[i] * f[j]
+    return divisor
+
+
+@njit(cache=True)
+def estimates(
+    y: Array,
+    u: Array,
+    orders: tuple[int, int, int],
+    theta0: Array,
+    steps: Array,
+    residuals: Array,
+    root: Array | None,
 ) -> tuple[Array, Array]:
-    """θ_n and r_n at `steps` (eq. 3–5). Fills `residuals`, or reuses it if it has one row."""
+    """θ_n and r_n at `steps` (eq. 3–5). Fills `residuals`, or reuses it if it has one row.
+
+    Given `root`, a square root of P₀ that is overwritten, the steps are those of least squares.
+    """
     d, outputs = theta0.shape
     thetas, rs = np.empty((len(steps), d, outputs)), np.empty(len(steps))
     theta, phi, r, done = theta0.copy(), np.zeros(d), 1.0, 0
+    direction, scratch = phi if root is None else np.empty(d), np.empty(d)
     for checkpoint, step in enumerate(steps):
         for row in range(done, step):
             slot = min(row, len(residuals) - 1)
+            divisor = r if root is None else _potter(root, phi, scratch, direction)
             for j in range(outputs):
                 residual = y[row, j]
                 for i in range(d):
                     residual -= phi[i] * theta[i, j]
                 residuals[slot, j] = residual
-                gain = residual / r
+                gain = residual / divisor
                 for i in range(d):
-                    theta[i, j] += phi[i] * gain
+                    theta[i, j] += direction[i] * gain
             _advance(phi, orders, y, u, row, residuals, slot)
             for i in range(d):
                 r += phi[i] * phi[i]

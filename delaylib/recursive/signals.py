@@ -19,6 +19,19 @@ def rows(name: str, values: ArrayLike) -> Array:
     return array[:, None] if array.ndim == 1 else array
 
 
+def beside(name: str, values: ArrayLike | None, lags: int, other: str, signal: Array) -> Array:
+    """`values` as rows, as many as `signal` has. None will do if no lag of it is used."""
+    if values is None and lags:
+        raise ValueError(f"{name} is None, but its order is {lags}; give it, or make that order 0")
+    array = np.empty((len(signal), 0)) if values is None else rows(name, values)
+    if len(array) != len(signal):
+        raise ValueError(
+            f"{name} has {len(array)} rows and {other} has {len(signal)}; "
+            "give both one row per sample"
+        )
+    return array
+
+
 def checkpoints(length: int) -> Array:
     """Log-spaced counts of rows, from 1 to `length`, with every power of ten between."""
     exponents = np.arange(PER_DECADE * np.log10(length) + 1) / PER_DECADE
