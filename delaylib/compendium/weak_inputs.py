@@ -13,10 +13,12 @@ def two_axes(exponent: float, pairs: int) -> pd.DataFrame:
 
     The step along the first axis has |φ|²/r = 1/2, and the next, along the second, has
     0.5/(1 + log r)^exponent. As r overflows after about 1,000 pairs, only its logarithm is kept.
-    The columns are `pairs`, `log_r`, `condition` and `log_norm`, which is log ‖Φ‖.
+    The columns are `pairs`, `log_r`, `condition`, `log_norm`, which is log ‖Φ‖, and `log_bound`,
+    the logarithm of `Excitation.bound`.
     """
     exponent = positive("exponent", exponent)
-    log_r = log_norm = weak_share = 0.0  # the share of r that the second axis has received
+    log_r = log_norm = log_bound = 0.0
+    first = second = least = 0.0  # each axis's share of r, and the smaller of the two
     log_2, done, table = math.log(2), 0, []
     for step in checkpoints(whole("pairs", pairs, least=1)).tolist():
         for _ in range(done, step):
@@ -25,8 +27,10 @@ def two_axes(exponent: float, pairs: int) -> pd.DataFrame:
             shrink = math.log1p(-gain)
             log_r -= shrink
             log_norm += shrink
-            weak_share = weak_share / 2 * (1 - gain) + gain
+            first, second = (first + 1) / 2, second / 2  # now `second` is the smaller
+            log_bound += math.log((1 - 2 * gain * second / (1 + second)) / (1 + least)) / 2
+            first, second = first * (1 - gain), second * (1 - gain) + gain
+            least = first if first < second else second
         done = step
-        weak, strong = sorted([weak_share, 1 - weak_share - math.exp(-log_r)])
-        table.append((step, log_r, strong / weak, log_norm))
-    return pd.DataFrame(table, columns=["pairs", "log_r", "condition", "log_norm"])
+        table.append((step, log_r, max(first, second) / least, log_norm, log_bound))
+    return pd.DataFrame(table, columns=["pairs", "log_r", "condition", "log_norm", "log_bound"])

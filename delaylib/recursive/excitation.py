@@ -1,12 +1,15 @@
 """How well a sequence of regressors excites the stochastic gradient algorithm."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from delaylib.checks import Array, whole
 from delaylib.recursive.signals import checkpoints, refuse_overflow, rows
+
+CHUNK = 2**17  # matrix entries that the bound works on at once
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -17,6 +20,8 @@ class Excitation:
     r: Array  # r_n = 1 + Σ |φ|² (eq. 5)
     condition: Array  # λ_max/λ_min of Σ φφᵀ (eq. 8); infinite where rounding hides λ_min
     transitions: Array  # Φ(n+1, start) (eq. 12), each (d, d); the identity while n < start
+    _phi: Array  # the caller's array, kept for `bound`; a copy would double the memory
+    _start: int
 
     @property
     def transition(self) -> Array:
@@ -27,6 +32,22 @@ class Excitation:
     def transition_norm(self) -> Array:
         """The spectral norm of Φ at each checkpoint."""
         return np.asarray(np.linalg.norm(self.transitions, 2, axis=(1, 2)))
+
+    @cached_property
+    def bound(self) -> Array:
+        """An upper bound on `transition_norm` at each checkpoint, proved in notebook 07.
+
+        Its square is Π_{k≤n} (1 − 2 D_k l_{k−1}/(1 + l_{k−1})), where D_k = |φ_k|²/r_k and l_k is
+        the least eigenvalue of Σ φφᵀ/r_k, summed from `start` to k. It costs an eigenvalue per
+        row, so it is computed on first use, and `phi` must not change before then.
+        """
+        # The bound holds for whatever rows give this very Φ, and a second pass is cheap beside it.
+        if not np.array_equal(excitation(self._phi, self._start).transitions, self.transitions):
+            raise ValueError(
+                "phi has changed since excitation(phi); read bound before changing it, "
+                "or pass a copy"
+            )
+        return _bound(self._phi, self._start, self.steps)
 
     def __repr__(self) -> str:
         return (
@@ -43,6 +64,27 @@ def _condition(grams: Array, steps: Array) -> Array:
     return np.asarray(np.divide(most, least, out=np.full(len(steps), np.inf), where=least > noise))
 
 
+def _bound(phi: Array, start: int, steps: Array) -> Array:
+    d = phi.shape[1]
+    size = max(1, CHUNK // d**2)
+    # Entry 0 of each running sum is carried over from the previous block.
+    grams, r, logs, bound = np.zeros((1, d, d)), np.ones(1), np.zeros(1), np.empty(len(steps))
+    for done in range(0, len(phi), size):
+        block = phi[done : done + size]
+        n = done + 1 + np.arange(len(block))
+        energy = np.sum(block**2, axis=1)
+        r = np.append(r[-1], energy).cumsum()
+        outer = np.einsum("n,ni,nj->nij", n >= start, block, block)
+        grams = np.concatenate([grams[-1:], outer]).cumsum(axis=0)
+        least = np.linalg.eigvalsh(grams[:-1] / r[:-1, None, None])[:, 0]
+        # Too small an eigenvalue only loosens the bound, so take off the worst-case rounding.
+        least = np.maximum(least - 4 * (n + d) * np.finfo(float).eps, 0)
+        logs = np.append(logs[-1], np.log1p(-2 * (energy / r[1:]) * least / (1 + least))).cumsum()
+        inside = (done < steps) & (steps <= n[-1])
+        bound[inside] = np.exp(logs[steps[inside] - done] / 2)
+    return bound
+
+
 def excitation(phi: ArrayLike, start: int = 1) -> Excitation:
     """Follow the regressors `phi`, (n, d), whose row k is φ_{k+1}.
 
@@ -57,4 +99,4 @@ def excitation(phi: ArrayLike, start: int = 1) -> Excitation:
     steps = checkpoints(len(phi))
     transitions, grams, r = kernels.transitions(phi, start, steps)
     refuse_overflow("phi", steps, r)
-    return Excitation(steps, r, _condition(grams, steps), transitions)
+    return Excitation(steps, r, _condition(grams, steps), transitions, phi, start)
