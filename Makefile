@@ -23,6 +23,7 @@ html: $(READY)  ## the notebooks as linked pages, in html/
 	$(BIN)/delaylib html
 
 bench: $(READY)
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[bench]'
 	$(BIN)/python -m benchmarks
 
 $(READY): requirements.lock pyproject.toml

@@ -26,3 +26,6 @@ def run():
     yield row("Table II: 900 fits, simulation included", f"{seconds:.1f} s", "< 4 s", seconds < 4)
     seconds = rebuild("01", "02", "03", "04")
     yield row("Notebooks 00–04, compiling included", f"{seconds:.0f} s", "< 90 s", seconds < 90)
+    for number in ("05", "06", "07"):
+        seconds = rebuild(number)
+        yield row(f"Notebook {number}, compiling included", f"{seconds:.0f} s", "< 45 s", seconds < 45)
