@@ -1,0 +1,1 @@
+"""Reading a record from the files that historians, laboratories and spreadsheets write."""

@@ -1,0 +1,119 @@
+"""Timed inputs and outputs to one fast grid."""
+
+import numpy as np
+import pandas as pd
+
+from delaylib.checks import Array
+from delaylib.multirate.files.clock import Clock
+
+MAX_VALUES = 10**8  # samples times inputs
+SLACK = 0.25  # how far a step may be from whole samples
+WINDOW = 20  # steps over which slack must not add up; a longer pause may restart the logger
+
+
+def _timed(clock: Clock, columns: list[pd.Series], notes: list[str]) -> tuple[Array, Array]:
+    """The places in the table of the rows that have a value, oldest first, and their times."""
+    times = clock.times.to_numpy()
+    filled = np.any([column.notna() for column in columns], axis=0)
+    if (lost := filled & np.isnan(times)).any():
+        where, names = clock.quote(clock.times.index[lost][0]), (c.name for c in columns)
+        notes.append(f"{lost.sum()} row(s) of {', '.join(names)} have no time ({where}).")
+    places = np.flatnonzero(filled & ~lost)
+    places = places[np.argsort(times[places], kind="stable")]
+    return places, times[places]
+
+
+def _distinct(clock: Clock, column: pd.Series, places: Array, times: Array) -> Array:
+    """Which of `places` hold the column's first value at each time. The others must agree."""
+    values = column.to_numpy()[places]
+    known = np.flatnonzero(~np.isnan(values))
+    again = np.diff(times[known], prepend=-np.inf) == 0
+    for k in np.flatnonzero(again & (np.diff(values[known], prepend=0) != 0))[:1]:
+        one, other = column.index[places[known[k - 1 : k + 1]]]
+        raise ValueError(
+            f"{clock.quote(other)} as in row {one}, but {column.name} is {column[other]:.15g} and "
+            f"there {column[one]:.15g}; keep one, or give timezone= if the clocks went back"
+        )
+    return np.compress(~again, known)
+
+
+def _grid(clock: Clock, rows: Array, times: Array, inputs: int) -> tuple[Array, float]:
+    """The position of each time, and the sample time. Steps are rounded, so no error builds up."""
+    steps = np.diff(times)
+    if not steps.any():
+        raise ValueError(f"{clock.table.name} has inputs at fewer than two times; give more rows")
+    step = np.quantile(steps[steps > 0], 0.5, method="lower")
+    single = abs(steps - step) < step / 2
+    step = steps[single].mean()
+    counts = np.rint(steps / step)
+    if (length := counts.sum() + 1) > min(100 * len(times), MAX_VALUES // inputs):
+        k = int(steps.argmax())
+        raise ValueError(
+            f"{clock.quote(rows[k + (2 * k >= len(steps) - 1)])}, {counts[k]:,.0f} sample(s) from "
+            f"its neighbour, and {len(times):,} rows would span {length:,.0f} samples; correct it, "
+            "or split the file"
+        )
+    slip = np.where(counts > WINDOW, 0, steps / step - counts)
+    drift = np.cumsum(slip)
+    for wrong in (abs(slip) > SLACK, abs(drift[WINDOW:] - drift[:-WINDOW]) > 2 * SLACK):
+        for k in np.flatnonzero(wrong)[:1]:
+            raise ValueError(
+                f"{clock.quote(rows[k + 1])}, where inputs are not evenly spaced ({steps[k]:.4g} "
+                f"apart, {step:.4g} on average); correct it, or export at one fixed interval"
+            )
+    # The shortest decimal that the scatter of the times allows: 0.1, not 0.10000003.
+    doubt = step * max(2 * abs(slip).max() * np.sqrt(1 + (~single).sum()), 1e-4) / single.sum()
+    tidy = (float(f"{step:.{digits}g}") for digits in range(1, 18))
+    return np.r_[0, counts.cumsum()].astype(np.intp), next(s for s in tidy if abs(s - step) < doubt)
+
+
+def align(
+    fast: Clock,
+    inputs: list[pd.Series],
+    slow: Clock,
+    output: pd.Series,
+    held: bool | None,
+    notes: list[str],
+) -> tuple[Array, Array, Array, float]:
+    """u, y, the positions of y in u, and the sample time. What is left out goes to `notes`."""
+    places, knots = _timed(fast, inputs, notes)
+    rows = fast.times.index.to_numpy()[places]
+    grid, step = _grid(fast, rows, knots, len(inputs))
+    u = np.full((grid[-1] + 1, len(inputs)), np.nan)
+    for k, column in enumerate(inputs):
+        keep = _distinct(fast, column, places, grid)
+        u[grid[keep], k] = column.to_numpy()[places[keep]]
+    if unknown := len(np.unique(np.flatnonzero(np.isnan(u)) // len(inputs))):
+        notes.append(f"{unknown} of {len(u)} samples lack an input; nothing is filled in.")
+
+    places, times = _timed(slow, [output], notes)
+    keep = _distinct(slow, output, places, times)
+    places, times = places[keep], times[keep]
+    y = output.to_numpy()[places]
+    new = np.diff(y, prepend=y[:1]) != 0
+    dense = len(y) > 2 * np.count_nonzero(np.diff(times) > 1.5 * step)
+    if held is None and len(y) >= 10 and new.mean() < (0.6 if dense else 0.25):
+        raise ValueError(
+            f"{slow.table.quote(output, output.index[places[1 + new[1:].argmin()]])} again, one of "
+            f"{(~new[1:]).sum()} repeats in {len(y)} values; give held=True if each result is "
+            "repeated until the next, or held=False if all are measurements"
+        )
+    if held:  # the first value was measured at some time before the file begins
+        notes.append(f"{(~new).sum()} held value(s) of {output.name} are left out.")
+        y, times = y[new], times[new]
+
+    exact = np.interp(
+        times, np.r_[knots[0] - step, knots, knots[-1] + step], np.r_[-1, grid, len(u)]
+    )
+    nearest = np.floor(exact + 0.501)  # halfway goes to the later sample, whatever the rounding
+    inside = (nearest >= 0) & (nearest < len(u))
+    if not inside.any():
+        raise ValueError(
+            f"no value of {output.name} lies in the inputs' span, from {fast.stamps[rows[0]]} to "
+            f"{fast.stamps[rows[-1]]}; check that both cover one period, on one clock"
+        )
+    if outside := (~inside).sum():
+        notes.append(f"{outside} output(s) outside the inputs' span are left out.")
+    if moved := (abs(exact - nearest)[inside] > 0.1).sum():
+        notes.append(f"{moved} output(s) between input samples are moved to the nearest one.")
+    return u, y[inside], nearest[inside], step

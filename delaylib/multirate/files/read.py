@@ -1,0 +1,77 @@
+"""One or two files to a `Record`."""
+
+from collections.abc import Sequence
+from os import PathLike
+
+from delaylib.multirate.record import Record
+
+
+def read_record(
+    path: str | PathLike[str],
+    second_path: str | PathLike[str] | None = None,
+    *,
+    inputs: str | Sequence[str],
+    output: str,
+    time: str | Sequence[str] | None = None,
+    dayfirst: bool | None = None,
+    decimal: str | None = None,
+    timezone: str | None = None,
+    held: bool | None = None,
+    encoding: str = "utf-8-sig",
+) -> Record:
+    """Read one table with a mostly empty output column, or two files joined on `time`.
+
+    Files are CSV, TSV or xlsx. `time` names a column of numbers or date-times, or several
+    (a date and a time of day; a name for each file). Missing inputs become NaN, and the record's
+    `notes` count what was left out. An ambiguous file raises ValueError, which asks for one of:
+    `dayfirst` for 01/02/2024; `decimal` ("." or ",") for 1,234; `timezone` ("Europe/Paris") for
+    local times; `held`, whether the output column repeats each result until the next.
+    """
+    # These load pandas, which `import delaylib` must not.
+    from delaylib.multirate.files.align import align
+    from delaylib.multirate.files.clock import read_clock
+    from delaylib.multirate.files.table import read_table
+
+    inputs = [inputs] if isinstance(inputs, str) else list(inputs)
+    stamps = [time] if isinstance(time, str) else list(time or ())
+    names = [*inputs, output, *stamps]
+    if not inputs or len({name.strip().casefold() for name in names}) < len(names):
+        raise ValueError(f"the columns are {names}; name at least one input, and no column twice")
+    if decimal not in (None, ".", ","):
+        raise ValueError(f"decimal is {decimal!r}; it must be '.' or ','")
+    if second_path is not None and not stamps:
+        raise ValueError("time is None; two files are joined on time, so name their time column")
+
+    paths = [path] if second_path is None else [path, second_path]
+    tables = [read_table(each, names, decimal, encoding) for each in paths]
+    # A lab file may also list the inputs at its own times: the longer file is the fast one.
+    tables.sort(key=lambda table: (-len(table.cells.columns.intersection(inputs)), -len(table)))
+    fast, slow = tables[0], tables[-1]
+    fast.require(inputs)
+    slow.require([output])
+    for name in stamps:
+        if name not in slow.cells:
+            fast.require([name])
+
+    notes: list[str] = []
+    values = [fast.numbers(name, notes) for name in inputs] + [slow.numbers(output, notes)]
+    clocks = [read_clock(table, stamps, dayfirst, timezone) for table in tables]
+    if clocks[0].kind != clocks[-1].kind:
+        raise ValueError(
+            f"{fast.name} has {clocks[0].kind} and {slow.name} has {clocks[-1].kind}; write both "
+            "alike, or give timezone= for the date-times that have no zone"
+        )
+    u, y, times, step = align(clocks[0], values[:-1], clocks[-1], values[-1], held, notes)
+    if not stamps:
+        notes.append("With no time column, rows are taken as evenly spaced and oldest first.")
+    return Record(
+        u[:, 0] if len(inputs) == 1 else u,
+        y,
+        times,
+        gaps=True,
+        sample_time=step,
+        time_unit={"rows": "samples", "numbers": "time units"}.get(clocks[0].kind, "s"),
+        input_names=tuple(name.strip() for name in inputs),
+        output_name=output.strip(),
+        notes=tuple(notes),
+    )
