@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python=3.13
   - pip
+  - control=0.10.2
   - hypothesis=6.170.1
   - ipykernel=7.4.0
   - jupyter_client=8.10.0
@@ -18,6 +19,7 @@ dependencies:
   - nbval=0.11.0
   - numba=0.68.0
   - numpy=2.4.6
+  - openpyxl=3.1.5
   - pandas=3.0.6
   - papermill=2.7.0
   - pytest=9.1.1

@@ -1,7 +1,12 @@
 """System identification from slow, randomly late outputs and from weak inputs."""
 
+from delaylib.multirate.files.read import read_record
+from delaylib.multirate.fitting.fit import fit
+from delaylib.multirate.fitting.result import Fit
+from delaylib.multirate.fitting.search import AmbiguousError
 from delaylib.multirate.iterate import Trace, iterate
 from delaylib.multirate.models import FIR, Nonlinear
+from delaylib.multirate.output_error import OutputError
 from delaylib.multirate.record import Record
 from delaylib.multirate.simulate import Simulation, simulate
 from delaylib.multirate.steps import EGD, EM, EMD
@@ -15,13 +20,18 @@ __all__ = [
     "EM",
     "EMD",
     "FIR",
+    "AmbiguousError",
+    "Fit",
     "Nonlinear",
+    "OutputError",
     "Record",
     "Simulation",
     "Trace",
     "excitation",
+    "fit",
     "iterate",
     "least_squares",
+    "read_record",
     "regressors",
     "simulate",
     "stochastic_gradient",

@@ -1,6 +1,6 @@
 """The figure style, and the plots that recur. Everything here takes plain arrays."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -41,11 +41,15 @@ STYLE: dict[Any, Any] = {
 
 @contextmanager
 def canvas(
-    rows: int = 1, columns: int = 1, height: float = 3.3, **shared: Any
+    rows: int = 1,
+    columns: int = 1,
+    height: float = 3.3,
+    new: Callable[..., Figure] = Figure,
+    **shared: Any,
 ) -> Iterator[tuple[Figure, Any]]:
-    """A figure and its axes in the house style; pyplot and the user's settings stay untouched."""
+    """A figure and its axes in the house style; the user's settings stay untouched."""
     with mpl.rc_context(STYLE):
-        figure = Figure(figsize=(6.6 if columns == 1 else 8.8, height * rows), layout="constrained")
+        figure = new(figsize=(6.6 if columns == 1 else 8.8, height * rows), layout="constrained")
         yield figure, figure.subplots(rows, columns, **shared)
 
 

@@ -1,35 +1,171 @@
-"""Delay laws: from the log-densities of the residuals to the posterior over each delay."""
+"""Delay laws: from the noise law's evidence to the posterior over each delay.
+
+Each law can update itself from a posterior. Its `vector` holds its parameters in coordinates
+where any value is allowed, so that they can be extrapolated and differentiated.
+"""
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
 from delaylib.checks import Array
+
+STEPS = (-2, -1, 0, 1)
+
+
+class Evidence(NamedTuple):
+    """The log-density of each output under each explanation."""
+
+    fresh: Array  # (delays, outputs), with no memory of the last output's noise
+    first: Array  # (outputs,), true where a record begins
+    glitch: Array | None = None  # (outputs,), as an outlier, whatever its delay
+    pairs: Array | None = None  # (outputs, last delay, delay), given the last output's noise
 
 
 class Belief(NamedTuple):
     """What the E-step concludes."""
 
     posterior: Array  # (delays, outputs)
+    good: Array  # the same, jointly with the output's being no outlier
     log_likelihood: float
+    pairs: Array | None = None  # (outputs, last delay, delay), jointly with both being good
+    moves: Array | None = None  # (delays + 1, delays): expected transitions, then first delays
+
+
+def _shares(counts: Array) -> Array:
+    """Probabilities in proportion to `counts`; none is exactly 0, so that logarithms exist."""
+    return np.asarray(np.maximum(counts / counts.sum(), 1e-30))
 
 
 @dataclass(frozen=True)
 class Independent:
     """Each delay is drawn afresh; entry j of `probabilities` is P(delay = j)."""
 
+    name: ClassVar[str] = "learned"
     probabilities: Array
 
     @classmethod
-    def uniform(cls, max_delay: int) -> Self:
-        return cls(np.full(max_delay + 1, 1 / (max_delay + 1)))
+    def near(cls, counts: Array) -> Self:
+        """A law to start from, in which every delay can still grow."""
+        return cls(0.95 * _shares(counts) + 0.05 / len(counts))
 
-    def infer(self, log_densities: Array) -> Belief:
+    def infer(self, evidence: Evidence) -> Belief:
         """Eq. 3, in logarithms, since at σ = 0.1 every term of a sum can underflow."""
-        joint = log_densities + np.log(self.probabilities)[:, None]
-        peak = joint.max(axis=0)
-        joint -= peak
-        total = np.exp(joint, out=joint).sum(axis=0)
-        joint /= total
-        return Belief(joint, float(peak.sum() + np.log(total).sum()))
+        p = self.probabilities
+        if evidence.pairs is not None:
+            return _along_chain(p, np.tile(p, (len(p), 1)), evidence)
+        good = evidence.fresh + np.log(p)[:, None]
+        peak = good.max(axis=0)
+        if evidence.glitch is not None:
+            peak = np.maximum(peak, evidence.glitch)
+        good -= peak
+        # Clipped, because exp is several times slower where it underflows.
+        total = np.exp(np.maximum(good, -300, out=good), out=good).sum(axis=0)
+        if evidence.glitch is not None:
+            total += (glitch := np.exp(evidence.glitch - peak))
+        good /= total
+        posterior = good if evidence.glitch is None else good + np.outer(p, glitch / total)
+        return Belief(posterior, good, float((peak + np.log(total)).sum()))
+
+    def update(self, belief: Belief) -> Self:
+        return type(self)(_shares(belief.posterior.sum(axis=1)))
+
+    def parameters(self, outputs: int) -> int:
+        """How many numbers were learned; a delay that never occurs costs none."""
+        return int(np.count_nonzero(self.probabilities * outputs > 0.1)) - 1
+
+    @property
+    def vector(self) -> Array:
+        return np.sqrt(self.probabilities)
+
+    def at(self, vector: Array) -> Self:
+        return type(self)(_shares(vector**2))
+
+
+@dataclass(frozen=True)
+class Uniform(Independent):
+    """The paper's law, of which nothing is learned."""
+
+    name: ClassVar[str] = "uniform"
+
+    @classmethod
+    def near(cls, counts: Array) -> Self:
+        return cls(np.full(len(counts), 1 / len(counts)))
+
+    def update(self, belief: Belief) -> Self:
+        return self
+
+    def parameters(self, outputs: int) -> int:
+        return 0
+
+
+@dataclass(frozen=True)
+class Markov:
+    """The delay takes one of `STEPS`, stopping at the ends of its range, or is drawn afresh.
+
+    `weights` are the chances of each step and, last, of a fresh draw from `probabilities`. So the
+    parameters grow with the range, not with its square. A record's first delay is a fresh draw.
+    """
+
+    name: ClassVar[str] = "markov"
+    probabilities: Array
+    weights: Array
+
+    @classmethod
+    def near(cls, counts: Array) -> Self:
+        return cls(Independent.near(counts).probabilities, np.array([0.05, 0.25, 0.35, 0.05, 0.3]))
+
+    @cached_property
+    def parts(self) -> Array:
+        """The transition matrix, as (steps + 1, last delay, delay): one term for each weight."""
+        size = len(self.probabilities)
+        kinds = [*np.eye(size)[landings(size)], np.tile(self.probabilities, (size, 1))]
+        return np.asarray(self.weights[:, None, None] * kinds)
+
+    def infer(self, evidence: Evidence) -> Belief:
+        return _along_chain(self.probabilities, self.parts.sum(axis=0), evidence)
+
+    def update(self, belief: Belief) -> Self:
+        assert belief.moves is not None
+        counts = self.parts * (belief.moves[:-1] / self.parts.sum(axis=0))
+        fresh = counts[-1].sum(axis=0) + belief.moves[-1]
+        return type(self)(_shares(fresh), _shares(counts.sum(axis=(1, 2)) + 1e-300))
+
+    def parameters(self, outputs: int) -> int:
+        draws = self.probabilities * (self.weights[-1] * outputs + 1)
+        return max(int(np.count_nonzero(draws > 0.1)) - 1, 0) + len(STEPS)
+
+    @property
+    def vector(self) -> Array:
+        return np.append(np.sqrt(self.weights), np.sqrt(self.probabilities))
+
+    def at(self, vector: Array) -> Self:
+        weights, probabilities = np.split(vector**2, [len(self.weights)])
+        return type(self)(_shares(probabilities), _shares(weights))
+
+
+DelayLaw = Independent | Markov
+
+
+def landings(size: int) -> Array:
+    """Where each step leads from each delay, as (steps, delays)."""
+    return np.asarray(np.add.outer(STEPS, np.arange(size)).clip(0, size - 1))
+
+
+def _along_chain(start: Array, transition: Array, evidence: Evidence) -> Belief:
+    from delaylib.multirate.chain import forward_backward
+
+    fresh, first, glitch, pairs = evidence
+    glitch = np.full(len(first), -np.inf) if glitch is None else glitch
+    peak = np.maximum(fresh.max(axis=0), glitch)
+    links = np.empty((0, 0, 0))
+    if pairs is not None:
+        peak = np.maximum(peak, pairs.max(axis=(1, 2)))
+        links = pairs - peak[:, None, None]
+        np.exp(np.maximum(links, -300, out=links), out=links)
+    scaled = np.exp(np.maximum(fresh - peak, -300).T, order="C"), np.exp(glitch - peak)
+    good, bad, moves, total = forward_backward(start, transition, first, *scaled, links)
+    likelihood = float(total + peak.sum())
+    return Belief((good + bad).T, good.T, likelihood, None if pairs is None else links, moves)

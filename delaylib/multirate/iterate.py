@@ -1,20 +1,18 @@
 """The loop as the paper runs it: one start, σ and the delay law given, every iterate kept."""
 
 from dataclasses import dataclass
-from itertools import islice
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from delaylib.checks import Array, positive, whole
-from delaylib.multirate.delays import Independent
+from delaylib.multirate.delays import Uniform
 from delaylib.multirate.grid import lay_out
 from delaylib.multirate.loop import Loop
 from delaylib.multirate.models import Model, as_theta
 from delaylib.multirate.noise import Noise
-from delaylib.multirate.operators import SINGULAR, Convolution, Curvature, SingularError, probe
 from delaylib.multirate.record import Record
-from delaylib.multirate.steps import Step, arnoldi
+from delaylib.multirate.steps import Step, refuse_singular
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,42 +58,28 @@ def iterate(
         raise ValueError(f"step is {step!r}; pass EM(), EGD() or EMD()")
     noise = Noise(positive("noise_std", noise_std))
     limit = -1.0 if tolerance is None else positive("tolerance", tolerance)
-    grid = lay_out(record, model.reach, whole("max_delay", max_delay))
+    grid = lay_out([record], model.reach + whole("max_delay", max_delay), max_delay)
     theta0 = model.start(record.inputs) if theta0 is None else theta0
     theta0 = as_theta("theta0", theta0, model, record.inputs)
 
     loop = Loop(grid, model.bind(grid.u, grid.rows), step)
-    state = loop.expect(theta0, Independent.uniform(max_delay), noise)
-    thetas, likelihoods = [state.theta], [state.belief.log_likelihood]
+    state = loop.expect(theta0, Uniform.near(np.ones(max_delay + 1)), noise)
+    thetas, likelihoods = [state.theta], [state.log_likelihood]
     n, m = grid.index.size, len(theta0)
     work, converged, curvature = 0, False, None
-    for state, curvature in islice(loop.run(state), whole("iterations", iterations)):  # noqa: B020
+    for _ in range(whole("iterations", iterations)):
+        state, curvature = loop.advance(state, learn=False)
         move = state.theta - thetas[-1]
         thetas.append(state.theta)
-        likelihoods.append(state.belief.log_likelihood)
+        likelihoods.append(state.log_likelihood)
         work += 2 * n * m * (1 + curvature.products) + curvature.solves * (
             n * m**2 // 2 + m**3 // 6
         )
         if converged := limit > 0 and bool(move @ move <= limit**2 * (state.theta @ state.theta)):
             break
     if curvature is not None and not curvature.solves:
-        _refuse_singular(curvature)
+        refuse_singular(curvature)
 
     posterior = np.tile(state.delays.probabilities, (len(record.y), 1))
     posterior[grid.used] = state.belief.posterior.T
     return Trace(np.array(thetas), np.array(likelihoods), posterior, grid.used, work, converged)
-
-
-def _refuse_singular(curvature: Curvature) -> None:
-    """EGD and EMD never invert Q, so they would return one of many answers without a word."""
-    if not isinstance(jacobian := curvature.jacobian, Convolution):
-        curvature.solve(np.zeros(curvature.size))
-        return
-    # A few Ritz values find a null direction without forming Q.
-    scale = np.repeat(np.abs(jacobian.u).max(axis=0), jacobian.order)
-    if not scale.all():
-        raise SingularError
-    _, hessenberg = arnoldi(lambda v: curvature @ (v / scale) / scale, probe(len(scale)), 16)
-    values = np.linalg.eigvalsh(hessenberg[:-1])
-    if values[0] <= SINGULAR * values[-1]:
-        raise SingularError

@@ -1,14 +1,13 @@
 """The one E-step and the one loop."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from delaylib.checks import Array
-from delaylib.multirate.delays import Belief, Independent
+from delaylib.multirate.delays import Belief, DelayLaw
 from delaylib.multirate.grid import Grid
 from delaylib.multirate.models import Response
 from delaylib.multirate.noise import Noise
@@ -16,15 +15,23 @@ from delaylib.multirate.operators import Curvature, adjoint
 from delaylib.multirate.steps import Step
 
 
+class DivergedError(ValueError):
+    """The model has no finite output at this θ."""
+
+
 class State(NamedTuple):
     """An estimate, and the E-step there."""
 
     theta: Array
-    delays: Independent
+    delays: DelayLaw
     noise: Noise
     x: Array
     residuals: Array  # y_i − x(S_i − j), as (delays, outputs)
     belief: Belief
+
+    @property
+    def log_likelihood(self) -> float:
+        return self.belief.log_likelihood
 
 
 @dataclass(frozen=True)
@@ -35,37 +42,49 @@ class Loop:
     response: Response
     step: Step
 
-    def expect(self, theta: Array, delays: Independent, noise: Noise) -> State:
-        """The E-step."""
+    def misfit(self, theta: Array) -> tuple[Array, Array]:
+        """x, and the table of residuals."""
         x = self.response.predict(theta)
-        residuals = self.grid.y - x[self.grid.index]
-        if not np.abs(residuals).max() < 1e100 * noise.std:
-            raise ValueError(
+        if not np.abs(x).max() < 1e100:
+            raise DivergedError(
                 f"the model's output is not finite, or overflows, at theta = {theta}; "
                 "start elsewhere, or take a smaller step"
             )
-        belief = delays.infer(noise.log_densities(residuals))
+        return x, self.grid.y - x.take(self.grid.index)
+
+    def expect(
+        self, theta: Array, delays: DelayLaw, noise: Noise, learn_from: Belief | None = None
+    ) -> State:
+        """The E-step. Given the last belief, the laws first take their own M-step."""
+        x, residuals = self.misfit(theta)
+        if learn_from is not None:
+            delays = delays.update(learn_from)
+            noise = noise.update(self.grid, residuals, learn_from)
+        belief = delays.infer(noise.evidence(self.grid, residuals))
         return State(theta, delays, noise, x, residuals, belief)
+
+    def linearise(self, state: State) -> tuple[Array, Curvature, Array]:
+        """The gradient g (eq. 10), the curvature Q, and the cost's downhill slope in x."""
+        weights, slope = state.noise.quadratic(self.grid, state.residuals, state.belief)
+        jacobian = self.response.jacobian(state.theta)
+        return adjoint(jacobian, slope), Curvature(jacobian, weights), slope
 
     def maximise(self, state: State) -> tuple[Array, Curvature]:
         """The M-step: the next θ, and the Q that the step used."""
-        weights, slope = state.noise.quadratic(self.grid, state.residuals, state.belief)
-        jacobian = self.response.jacobian(state.theta)
-        curvature = Curvature(jacobian, weights)
-        move = self.step.move(adjoint(jacobian, slope), curvature)
+        gradient, curvature, slope = self.linearise(state)
+        move = self.step.move(gradient, curvature)
         if self.response.linear:
             return state.theta + move, curvature
         for _ in range(40):  # Q is only the Gauss–Newton matrix, so halve until eq. 7 falls
             change = self.response.predict(state.theta + move) - state.x
             with np.errstate(all="ignore"):
-                if 0 <= change @ (slope - weights * change / 2) < math.inf:
+                if 0 <= change @ (slope - curvature.weights.times(change) / 2) < math.inf:
                     return state.theta + move, curvature
             move = move / 2
         return state.theta, curvature
 
-    def run(self, state: State) -> Iterator[tuple[State, Curvature]]:
-        """Alternate the two steps for as long as the caller asks."""
-        while True:
-            theta, curvature = self.maximise(state)
-            state = self.expect(theta, state.delays, state.noise)
-            yield state, curvature
+    def advance(self, state: State, learn: bool) -> tuple[State, Curvature]:
+        """One turn of the loop; with `learn`, the laws move as well as θ."""
+        theta, curvature = self.maximise(state)
+        belief = state.belief if learn else None
+        return self.expect(theta, state.delays, state.noise, belief), curvature

@@ -1,6 +1,6 @@
 """Models of the noise-free output x on the fast grid."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
@@ -17,10 +17,14 @@ class Response(NamedTuple):
     predict: Callable[[Array], Array]
     jacobian: Callable[[Array], Jacobian]
     linear: bool
+    size: int  # of θ, with any unknown initial states after it
 
 
 class Model(Protocol):
     """What the loop needs of a model."""
+
+    @property
+    def dead_time(self) -> int: ...
 
     @property
     def reach(self) -> int:
@@ -29,8 +33,11 @@ class Model(Protocol):
     def start(self, inputs: int) -> Array:
         """The default θ₀."""
 
-    def bind(self, u: Array, rows: Array) -> Response:
-        """The response to `u` at the positions `rows`, none of them below `reach`."""
+    def bind(self, u: Array, rows: Array, restarts: Sequence[int] | Array = ()) -> Response:
+        """The response to `u` at the positions `rows`, none of them below `reach`.
+
+        `restarts` are the rows before which the input is unknown, beyond the reach.
+        """
 
 
 def as_theta(name: str, theta: ArrayLike, model: Model, inputs: int) -> Array:
@@ -61,11 +68,16 @@ class FIR:
     def start(self, inputs: int) -> Array:
         return np.zeros(self.order * inputs)
 
-    def bind(self, u: Array, rows: Array) -> Response:
+    def polynomials(self, theta: Array) -> list[tuple[Array, Array]]:
+        """The numerator and the denominator of each input."""
+        return [(taps, np.ones(1)) for taps in theta.reshape(-1, self.order)]
+
+    def bind(self, u: Array, rows: Array, restarts: Sequence[int] | Array = ()) -> Response:
         columns = u.reshape(len(u), -1)
-        short = self.order * columns.shape[1] <= DENSE
+        size = self.order * columns.shape[1]
+        short = size <= 16 or (size <= DENSE and size * len(rows) <= 1_000_000)
         jacobian = (lagged if short else Convolution)(columns, rows - self.dead_time, self.order)
-        return Response(jacobian.dot, lambda theta: jacobian, linear=True)
+        return Response(jacobian.dot, lambda theta: jacobian, True, size)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,15 +85,18 @@ class Nonlinear:
     """x = function(theta, u), of shape (L,), which looks back at most `memory` samples.
 
     `jacobian(theta, u)` gives (L, parameters); without it, central differences are used.
+    `dead_time` delays x by that many samples more.
     """
 
     function: Callable[[Array, Array], Array] = field(repr=False)
     theta0: ArrayLike
     memory: int
     jacobian: Callable[[Array, Array], Array] | None = field(default=None, repr=False)
+    dead_time: int = 0
 
     def __post_init__(self) -> None:
         whole("memory", self.memory)
+        whole("dead_time", self.dead_time)
         theta0 = finite("theta0", self.theta0)
         if theta0.ndim != 1 or theta0.size == 0:
             raise ValueError(f"theta0 has shape {theta0.shape}; it must list the parameters")
@@ -91,12 +106,12 @@ class Nonlinear:
 
     @property
     def reach(self) -> int:
-        return self.memory
+        return self.memory + self.dead_time
 
     def start(self, inputs: int) -> Array:
         return np.array(self.theta0)
 
-    def bind(self, u: Array, rows: Array) -> Response:
+    def bind(self, u: Array, rows: Array, restarts: Sequence[int] | Array = ()) -> Response:
         def call(name: str, theta: Array, *columns: int) -> Array:
             # A trial move may overflow; the loop then halves it.
             with np.errstate(all="ignore"):
@@ -106,7 +121,7 @@ class Nonlinear:
                     f"{name} returned shape {values.shape} for {len(u)} input samples; "
                     f"it must return {(len(u), *columns)}"
                 )
-            return np.asarray(values[rows])
+            return np.asarray(values[rows - self.dead_time])
 
         def predict(theta: Array) -> Array:
             return call("function", theta)
@@ -119,11 +134,13 @@ class Nonlinear:
             slopes = [(predict(theta + h) - predict(theta - h)) / (2 * h.sum()) for h in nudges]
             return finite("the function's slope", np.transpose(slopes))
 
-        return Response(predict, jacobian, linear=False)
+        return Response(predict, jacobian, False, np.size(self.theta0))
 
 
-def respond(model: Model, theta: Array, u: Array, earlier: int = 0) -> Array:
-    """x from rest, beginning `earlier` samples before u does."""
-    padded = np.concatenate([np.zeros((model.reach + earlier, *u.shape[1:])), u])
-    rows = np.arange(model.reach, len(padded))
-    return finite("the model's output x", model.bind(padded, rows).predict(theta))
+def respond(model: Model, theta: Array, u: Array, before: Array | float, earlier: int = 0) -> Array:
+    """x if the input had always stood at `before`, beginning `earlier` samples ahead of u."""
+    padded = np.concatenate([np.full((model.reach + 1 + earlier, *u.shape[1:]), before), u])
+    x = model.bind(padded, np.arange(model.reach + 1, len(padded))).predict(theta)
+    if not np.isfinite(x).all():
+        raise ValueError(f"{model} is unstable or has no finite output at theta = {theta}")
+    return x

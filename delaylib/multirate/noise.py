@@ -1,27 +1,128 @@
-"""Noise laws: from residuals to log-densities, and to the weights of the M-step."""
+"""The noise law: from residuals to log-densities, and to the weights of the M-step."""
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import scipy
 
 from delaylib.checks import Array
-from delaylib.multirate.delays import Belief
-from delaylib.multirate.grid import Grid
+from delaylib.multirate.delays import Belief, Evidence
+from delaylib.multirate.grid import MAX_TABLE, Grid, refuse_size
+from delaylib.multirate.operators import Weights
+
+MOST_OUTLIERS = 0.4
+QUIETEST = 1e-8  # of the outputs' width; noise-free data would take σ to 0
+CORRELATIONS = (1e-6, 0.9999)
+
+
+def glitch_log_density(grid: Grid) -> Array:
+    """An outlier says nothing of the system: it is a Cauchy draw as wide as the outputs."""
+    middle, width = grid.bulk
+    return np.asarray(
+        -2 * np.log(np.hypot(1, (grid.y - middle) / width)) - math.log(math.pi * width)
+    )
 
 
 @dataclass(frozen=True)
 class Noise:
-    """White Gaussian noise."""
+    """Gaussian noise, with or without outliers and memory. None leaves a feature out.
+
+    `outliers` is the chance that an output is a glitch. `correlation` holds between outputs a
+    typical gap apart, and its powers across other gaps; after a glitch the noise starts afresh.
+    """
 
     std: float
+    outliers: float | None = None
+    correlation: float | None = None
 
-    def log_densities(self, residuals: Array) -> Array:
-        """Eq. 5, with the normaliser √(2π) σ."""
-        return np.asarray(
-            residuals**2 * (-0.5 / self.std**2) - math.log(math.tau * self.std**2) / 2
+    @property
+    def name(self) -> str:
+        features = {"autocorrelated": self.correlation, "outliers": self.outliers}
+        return "+".join(name for name in features if features[name] is not None) or "gaussian"
+
+    def evidence(self, grid: Grid, residuals: Array) -> Evidence:
+        """Eq. 5, with the normaliser √(2π) σ, and its like for glitches and for pairs."""
+        level = math.log1p(-(self.outliers or 0)) - math.log(math.sqrt(math.tau) * self.std)
+        glitch = pairs = None
+        if self.outliers is not None:
+            glitch = math.log(self.outliers) + glitch_log_density(grid)
+        if self.correlation is not None:
+            what, remedy = "outputs × (max_delay + 1)²", "lower max_delay, or use fewer outputs"
+            refuse_size(what, residuals.size * len(residuals), remedy, 2 * MAX_TABLE)
+            r = (self.correlation**grid.spacing)[:, None, None]
+            z = np.ascontiguousarray(residuals.T) / self.std
+            pairs = np.square(z[:, None, :] - r * np.roll(z, 1, axis=0)[:, :, None])
+            pairs *= -0.5 / (1 - r**2)
+            pairs += level - np.log1p(-(r**2)) / 2
+        return Evidence(residuals**2 * (-0.5 / self.std**2) + level, grid.first, glitch, pairs)
+
+    def quadratic(self, grid: Grid, residuals: Array, belief: Belief) -> tuple[Weights, Array]:
+        """The cost of eq. 7 as a quadratic in x: its weights W, and its downhill slope b − W x."""
+        if belief.pairs is None or self.correlation is None:
+            return Weights(grid.scatter(belief.good)), grid.scatter(belief.good * residuals)
+        # A pair costs (e − r e′)²/(1 − r²), where a lone output costs e².
+        r = self.correlation**grid.spacing
+        cross = r / (1 - r**2)
+        extra = np.einsum("ikj,i->ji", belief.pairs, r * cross)
+        own = belief.good + extra + np.roll(np.einsum("ikj,i->ki", belief.pairs, r * cross), -1, 1)
+        i, k, j = np.nonzero(belief.pairs > 1e-14)
+        ties, now, last = belief.pairs[i, k, j] * cross[i], grid.index[j, i], grid.index[k, i - 1]
+        ends, size = (np.append(now, last), np.append(last, now)), len(grid.rows)
+        pulls = np.append(ties * residuals[k, i - 1], ties * residuals[j, i])
+        coupling = scipy.sparse.coo_array((np.tile(ties, 2), ends), (size, size))
+        slope = grid.scatter(own * residuals) - np.bincount(ends[0], pulls, size)
+        return Weights(grid.scatter(own), coupling), slope
+
+    def update(self, grid: Grid, residuals: Array, belief: Belief) -> Self:
+        """The most likely law, given the posterior."""
+        count, squares = float(belief.good.sum()), float(np.vdot(belief.good, residuals**2))
+        outliers, correlation = self.outliers, self.correlation
+        if belief.pairs is not None:
+            correlation, squares = _memory(grid, residuals, belief.pairs, count, squares)
+        floor = QUIETEST * grid.bulk[1]
+        if outliers is not None:
+            outliers = min(max(1 - count / len(grid.y), 1e-12), MOST_OUTLIERS)
+            # Or σ could shrink onto a value that a coarse sensor repeats, the rest as glitches.
+            floor = max(floor, grid.resolution / math.sqrt(12))
+        return type(self)(max(math.sqrt(squares / count), floor), outliers, correlation)
+
+    @property
+    def vector(self) -> Array:
+        return np.array([math.log(self.std), math.sqrt(self.outliers or 0), self.correlation or 0])
+
+    def at(self, vector: Array) -> Self:
+        return type(self)(
+            math.exp(min(max(vector[0], math.log(self.std) - 2), math.log(self.std) + 2)),
+            self.outliers and min(max(vector[1] ** 2, 1e-12), MOST_OUTLIERS),
+            self.correlation and float(np.clip(vector[2], *CORRELATIONS)),
         )
 
-    def quadratic(self, grid: Grid, residuals: Array, belief: Belief) -> tuple[Array, Array]:
-        """The cost of eq. 7 as a quadratic in x: its weights a, and its downhill slope b − a·x."""
-        return grid.scatter(belief.posterior), grid.scatter(belief.posterior * residuals)
+
+def _memory(
+    grid: Grid, residuals: Array, pairs: Array, count: float, squares: float
+) -> tuple[float, float]:
+    """The most likely correlation, and the sum of squared innovations that it leaves."""
+    now, last = residuals.T, np.roll(residuals.T, 1, axis=0)
+    into, out_of = np.einsum("ikj->ij", pairs), np.einsum("ikj->ik", pairs)
+    terms = (into, into * now**2 + out_of * last**2, np.einsum("ikj,ik->ij", pairs, last) * now)
+    gaps, kind = np.unique(np.minimum(grid.spacing, 1e9), return_inverse=True)
+    n, both, cross = (np.bincount(kind, np.einsum("ij->i", term)) for term in terms)
+
+    def innovations(r: Array) -> float:
+        return max(float(squares + np.sum(r * (r * both - 2 * cross) / (1 - r**2))), 1e-300)
+
+    def slope(correlation: float) -> float:
+        r = correlation**gaps
+        misfit = (r * both - (1 + r**2) * cross) / (1 - r**2) * (count / innovations(r))
+        return float(np.sum(gaps * r * (n * r - misfit) / (1 - r**2)))
+
+    # Gaps below the typical one make the slope at 0 useless as a bracket, so walk down from 1.
+    best = upper = CORRELATIONS[1]
+    for best in (upper, 0.5, 0.05, CORRELATIONS[0]):
+        if slope(best) > 0:
+            best = scipy.optimize.brentq(slope, best, upper) if best < upper else best
+            break
+        upper = best
+    return best, innovations(best**gaps)

@@ -1,7 +1,7 @@
 """The Jacobian J = ∂x/∂θ and the curvature Q = JᵀWJ, as matrices or as products alone."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy
@@ -59,6 +59,11 @@ class Convolution:
         summed = np.einsum("ibf,bf->if", self.spectra, np.conjugate(spectrum, out=spectrum))
         return np.ravel(scipy.fft.irfft(summed.conj(), self.width)[:, : self.order])
 
+    @cached_property
+    def scales(self) -> Array:
+        """The size of each column."""
+        return np.repeat(np.abs(self.u).max(axis=0), self.order)
+
     def gram(self, weights: Array) -> Array:
         """Jᵀ diag(weights) J, a thousand rows at a time."""
         total = np.zeros((self.shape[1], self.shape[1]))
@@ -69,33 +74,64 @@ class Convolution:
         return total
 
 
-Jacobian = Array | Convolution
+class Bordered:
+    """[1, J]: a convolution after a column of ones, which carries the offset."""
+
+    def __init__(self, inner: Convolution) -> None:
+        self.inner, self.shape = inner, (inner.shape[0], inner.shape[1] + 1)
+        self.scales = np.append(1, inner.scales)
+
+    def dot(self, theta: Array) -> Array:
+        return np.asarray(theta[0] + self.inner.dot(theta[1:]))
+
+    def adjoint(self, values: Array) -> Array:
+        return np.append(values.sum(), self.inner.adjoint(values))
+
+
+Jacobian = Array | Convolution | Bordered
 
 
 def adjoint(jacobian: Jacobian, values: Array) -> Array:
     """Jᵀ v."""
-    return jacobian.adjoint(values) if isinstance(jacobian, Convolution) else values @ jacobian
+    return values @ jacobian if isinstance(jacobian, np.ndarray) else jacobian.adjoint(values)
+
+
+class Weights(NamedTuple):
+    """W = diag(a) − coupling. Only noise with a memory couples one row to another."""
+
+    diagonal: Array
+    coupling: Any = None
+
+    def times(self, values: Array) -> Array:
+        """W v, for a vector or for each column of a matrix."""
+        product = (values.T * self.diagonal).T
+        return np.asarray(product if self.coupling is None else product - self.coupling @ values)
 
 
 class Curvature:
-    """Q = Jᵀ diag(a) J. It counts what a step asks of it, whichever way it then computes that."""
+    """Q = JᵀWJ. It counts what a step asks of it, whichever way it then computes that."""
 
-    def __init__(self, jacobian: Jacobian, weights: Array) -> None:
+    def __init__(self, jacobian: Jacobian, weights: Weights) -> None:
         self.jacobian, self.weights = jacobian, weights
         self.size = jacobian.shape[1]
         self.products = self.solves = 0
 
     @cached_property
     def matrix(self) -> Array:
-        if isinstance(self.jacobian, Convolution):
-            return self.jacobian.gram(self.weights)
-        return np.asarray((self.jacobian.T * self.weights) @ self.jacobian)
+        if isinstance(self.jacobian, np.ndarray):
+            return np.asarray(self.jacobian.T @ self.weights.times(self.jacobian))
+        if isinstance(self.jacobian, Convolution) and self.weights.coupling is None:
+            return self.jacobian.gram(self.weights.diagonal)
+        return np.array([self._product(unit) for unit in np.eye(self.size)])
 
     def __matmul__(self, vector: Array) -> Array:
         self.products += 1
-        if self.size <= DENSE:
+        if self.size <= DENSE and isinstance(self.jacobian, np.ndarray):
             return np.asarray(self.matrix.dot(vector))
-        return adjoint(self.jacobian, self.weights * self.jacobian.dot(vector))
+        return self._product(vector)
+
+    def _product(self, vector: Array) -> Array:
+        return adjoint(self.jacobian, self.weights.times(self.jacobian.dot(vector)))
 
     def as_operator(self) -> Any:
         shape = (self.size, self.size)

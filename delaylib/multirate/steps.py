@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from delaylib.checks import Array, positive, whole
-from delaylib.multirate.operators import Curvature, SingularError
+from delaylib.multirate.operators import SINGULAR, Curvature, SingularError, probe
 
 
 class Step(Protocol):
@@ -77,3 +77,17 @@ def arnoldi(product: Callable[[Array], Array], start: Array, size: int) -> tuple
         if length <= 1e-14 * hessenberg[k, k]:
             break
     return basis[: k + 1], hessenberg[: k + 2, : k + 1]
+
+
+def refuse_singular(curvature: Curvature) -> None:
+    """A step that never inverts Q would return one of many answers without a word."""
+    if isinstance(curvature.jacobian, np.ndarray):
+        curvature.solve(np.zeros(curvature.size))
+        return
+    # A few Ritz values find a null direction without forming Q.
+    if not (scale := curvature.jacobian.scales).all():
+        raise SingularError
+    _, hessenberg = arnoldi(lambda v: curvature @ (v / scale) / scale, probe(len(scale)), 16)
+    values = np.linalg.eigvalsh(hessenberg[:-1])
+    if values[0] <= SINGULAR * values[-1]:
+        raise SingularError

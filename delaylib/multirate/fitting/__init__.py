@@ -1,0 +1,1 @@
+"""`fit`: the same loop, with the defaults that real data needs."""

@@ -1,0 +1,111 @@
+"""The diagnostic figure of a fit."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from delaylib import plotting
+from delaylib.checks import Array
+from delaylib.multirate.fitting.problem import Linear
+from delaylib.multirate.fitting.summary import time_scale
+from delaylib.multirate.models import respond
+
+if TYPE_CHECKING:
+    from delaylib.multirate.fitting.result import Fit
+
+MOST_POINTS = 3000
+
+
+def _text(name: str) -> str:
+    return name.replace("$", r"\$")
+
+
+def _step_response(fit: "Fit", column: int) -> tuple[float, Array, Array]:
+    """A step of about the input's spread; the response to it, and its standard error."""
+    u, model = fit.best.problem.grid.u, fit.model
+    size, level, length = float(f"{u.reshape(len(u), -1)[:, column].std():.1g}"), u.mean(axis=0), 4
+    if isinstance(model, Linear):
+        poles = np.concatenate([np.roots(f) for _, f in model.polynomials(fit.theta)])
+        length += int(min(-5 / np.log(np.abs(poles).max(initial=1e-3)), len(u)))
+    step = np.tile(np.atleast_1d(level), (model.reach + length, 1))
+    step[:, column] += size
+
+    def response(theta: Array) -> Array:
+        x = respond(model, theta, step.reshape(-1, *u.shape[1:]), level, earlier=1)
+        return np.asarray(x[1:] - x[0])
+
+    x = response(fit.theta)
+    if not fit.small:
+        return size, x, 0 * x
+    # Towards 0, since away from it a pole at the edge of stability would cross.
+    nudges = -1e-7 * np.copysign(np.maximum(np.abs(fit.theta), fit.stderr), fit.theta)
+    slopes = np.array([(response(fit.theta + h) - x) / h.sum() for h in np.diag(nudges)])
+    return size, x, np.sqrt(np.einsum("kt,kt->t", slopes, fit.covariance @ slopes).clip(0))
+
+
+def draw(fit: "Fit", axes: Any) -> None:
+    """Fill six axes."""
+    response, shares, delays, residuals, series, scatter = np.ravel(axes)
+    record, state, grid = fit.records[0], fit.best.state, fit.best.problem.grid
+    (tick, unit), output = time_scale(record), _text(record.output_name)
+    for column, name in enumerate(record.input_names):
+        size, x, error = _step_response(fit, column)
+        lags, marker = tick * np.arange(len(x)), "o" if len(x) < 30 else ""
+        (line,) = response.plot(lags, x, marker=marker, label=f"step of {size:g} in {_text(name)}")
+        plotting.band(response, lags, x - 1.96 * error, x + 1.96 * error, line.get_color())
+    title = "Step response" + (", with its 95% band" if fit.small else "")
+    response.set(title=title, xlabel=f"time ({unit})", ylabel=f"change in {output}")
+    response.legend()
+
+    p = fit.delay_probabilities
+    shares.bar(tick * np.arange(len(p)), p, 0.8 * tick)
+    shares.set(title="Delay probabilities", xlabel=f"delay ({unit})", ylabel="probability")
+    shares.set_xticks(tick * np.arange(0, len(p), 1 + len(p) // 9))
+
+    starts = np.cumsum([0] + [len(one.u) for one in fit.records])
+    times = tick * np.concatenate(
+        [one.times + at for one, at in zip(fit.records, starts, strict=False)]
+    )
+    used, clock = times[fit.used], f"time from the start ({unit})"
+    shown = np.arange(0, len(used), 1 + len(used) // MOST_POINTS)
+    posterior = state.belief.posterior[:, shown]
+    delays.scatter(
+        used[shown],
+        tick * posterior.argmax(axis=0),
+        9,
+        alpha=posterior.max(axis=0).clip(0, 1) ** 2,
+        lw=0,
+    )
+    delays.set(
+        title="Most probable delays (paler: less sure)", xlabel=clock, ylabel=f"delay ({unit})"
+    )
+    delays.set_yticks(shares.get_xticks())
+
+    errors = state.residuals[posterior.argmax(axis=0), shown]
+    suspect = state.belief.good[:, shown].sum(axis=0) < 0.5
+    residuals.plot(used[shown][~suspect], errors[~suspect], ".", markersize=3)
+    edge = 1.1 * max(np.abs(errors[~suspect]).max(initial=0), 4 * fit.noise_std)
+    if suspect.any():
+        clipped = errors[suspect].clip(-edge, edge)
+        residuals.plot(used[shown][suspect], clipped, "x", label="outliers (clipped)")
+        residuals.margins(y=0.25)
+        residuals.legend(loc="upper right")
+    residuals.set(title="Residuals at those delays, which flatter", xlabel=clock, ylabel=output)
+
+    if (held := fit.validation) is None:
+        series.set(title="Too few outputs to hold some back")
+        series.set_axis_off()
+        scatter.set_axis_off()
+        return
+    first = slice(0, 100)
+    series.plot(times[held.outputs[first]], held.simulated[first], linewidth=1, label="simulated")
+    series.plot(times[held.outputs[first]], held.measured[first], ".", label="measured")
+    series.set(title="Simulation of held-back data", xlabel=clock, ylabel=output)
+    series.margins(y=0.25)
+    series.legend(loc="upper right", ncols=2)
+    series.xaxis.set_major_locator(MaxNLocator(5))
+    scatter.plot(held.simulated[:MOST_POINTS], held.measured[:MOST_POINTS], ".", markersize=3)
+    scatter.axline((grid.bulk[0],) * 2, slope=1, **plotting.REFERENCE)
+    title = f"Held back: {held.explained:z.0%} explained, about {held.ceiling:z.0%} possible"
+    scatter.set(title=title, xlabel=f"simulated {output}", ylabel=f"measured {output}")

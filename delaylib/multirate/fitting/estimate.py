@@ -1,0 +1,130 @@
+"""From records to the final estimate: which searches run, and on which outputs."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from delaylib.multirate.delays import DelayLaw, Uniform
+from delaylib.multirate.fitting.choose import Chooser, Comparison, Move, resized
+from delaylib.multirate.fitting.climb import FINE, climb
+from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
+from delaylib.multirate.fitting.refuse import refuse_chance, refuse_poor_inputs, refuse_undetermined
+from delaylib.multirate.fitting.scan import scan
+from delaylib.multirate.fitting.search import SAME, refuse_rivals, swapped
+from delaylib.multirate.models import FIR, Model
+from delaylib.multirate.noise import Noise
+from delaylib.multirate.record import Record
+
+MOST_LAGS, WIDEST = 200, 32  # how far an automatic choice looks, for the response and for jitter
+SAMPLE = 2000  # outputs that a search needs; a longer record only refines what it finds
+
+
+def estimate(
+    records: tuple[Record, ...],
+    model: Model | None,
+    max_delay: int | None,
+    law: type[DelayLaw] | None,
+    noise: Noise | None,
+    iterations: int,
+) -> tuple[Candidate, tuple[Comparison, ...]]:
+    """The chosen estimate, and all that it was compared with."""
+    refuse_poor_inputs(records, model or FIR(3))
+    few, stretch = sample(records, model, max_delay), known_stretch(records)
+    lags = max(2, min(MOST_LAGS, stretch // 5))
+    seeds = [model] if model else scan(few, lags)
+    widest = min(WIDEST, max(4, stretch // 16)) if max_delay is None else max_delay
+    lead = max(seed.reach for seed in seeds) + widest + (0 if model else min(24, stretch // 16))
+    chooser = Chooser(widest, model.dead_time if model else None, law, noise)
+    ranges = sorted({min(q, widest) for q in (4, 12, WIDEST)}) if max_delay is None else [widest]
+    plans = [(seed, ranges[0]) for seed in seeds]
+    for first in [seed for seed in seeds if not model and isinstance(seed, FIR)]:
+        # The scan can miss much of a response that jitter has smeared.
+        room = min(8, stretch // 16, sum(len(record.y) for record in few) // (8 * few[0].inputs))
+        plans.append((resized(first, min(first.dead_time, room), room), ranges[0]))
+    plans += [(seeds[0], q) for q in ranges[1:]]
+
+    found: list[Candidate] = []
+    for seed, q in plans:
+        found.append(chooser.explore(Problem(few, seed, q, lead, iterations, bool(max_delay))))
+        best = max(found, key=lambda candidate: candidate.score)
+        unexplained = best.state.noise.std**2 * (1 - (best.state.noise.correlation or 0) ** 2)
+        if unexplained < (0.07 * best.problem.grid.bulk[1]) ** 2:
+            break  # too little is left for a much better fit to be hiding in it
+    if few is not records:
+        chooser = Chooser(widest, chooser.earliest, law, noise)
+        whole = replace(best.problem, records=records)
+        best = chooser.improve(climb(whole, whole.carry(best)))
+
+    while swaps := list(swapped(best)):
+        chooser.rivals += swaps
+        if (top := max(swaps, key=lambda candidate: candidate.score)).score < best.score + SAME:
+            break
+        chooser.rivals.append(best)
+        best = chooser.improve(top)
+    if best.stop == "settled":
+        refuse_rivals(best, chooser.rivals)
+    if model:
+        best = _as_asked(chooser, best, model, max_delay)
+    comparisons = chooser.comparisons(best)
+
+    problem, state, _ = best
+    if not model or max_delay is None:  # the outputs that were kept back for comparing can join
+        problem = replace(problem, lead=problem.model.reach + problem.max_delay)
+        state = problem.carry(best)
+    best = climb(problem, state, FINE)
+    refuse_undetermined(best)
+    if not model:
+        refuse_chance(best, lags)
+        # An input that excites no more than the chosen model could not have shown a longer one.
+        refuse_poor_inputs(records, resized(problem.model, later=1))
+    return best, comparisons
+
+
+def _as_asked(chooser: Chooser, best: Candidate, model: Model, max_delay: int | None) -> Candidate:
+    """Go back to what the user gave, wherever the data cannot tell it from the choice."""
+    problem, state, _ = best
+    if problem.model.dead_time > model.dead_time and isinstance(model, Linear):
+        trial = chooser.attempt(
+            best, Move(model, problem.max_delay, 0, type(state.delays), state.noise)
+        )
+        best = trial if trial.score > best.score - problem.penalty else best
+    if chooser.law is None and max_delay and problem.max_delay < max_delay:
+        # A smooth input hides jitter. Absence of evidence must not become a sharp posterior.
+        full = replace(problem, model=model, max_delay=max_delay)
+        even = np.tile(state.belief.good.sum(axis=0) / (max_delay + 1), (max_delay + 1, 1))
+        start = full.restart(state.theta, even, Uniform, state.noise)
+        if start.noise.std < 1.5 * state.noise.std:
+            trial = chooser.note(climb(full, start))
+            best = trial if trial.score > best.score - problem.penalty else best
+    return best
+
+
+def known_stretch(records: tuple[Record, ...]) -> int:
+    """The length of the unbroken run of inputs around a typical sample."""
+    lengths = []
+    for record in records:
+        holes = np.flatnonzero(np.isnan(record.u)) // record.inputs
+        lengths.append(np.diff(np.concatenate([[-1], holes, [len(record.u)]])) - 1)
+    runs = np.concatenate(lengths).clip(0)
+    return int(runs @ runs / max(runs.sum(), 1))
+
+
+def sample(
+    records: tuple[Record, ...], model: Model | None, max_delay: int | None
+) -> tuple[Record, ...]:
+    """Four evenly spread runs of outputs, with their inputs; the records themselves if short."""
+    size = len(model.start(records[0].inputs)) if model else 0
+    wanted, total = max(SAMPLE, 40 * size), sum(len(record.y) for record in records)
+    if total <= 2 * wanted:
+        return records
+    lead = (model.reach if model else MOST_LAGS) + (max_delay or WIDEST)
+    chosen = np.arange(total) % -(-total // 4) < wanted / 4
+    pieces = []
+    for record in records:
+        mine, chosen = chosen[: len(record.y)], chosen[len(record.y) :]
+        for first, end in np.flatnonzero(np.diff(mine, prepend=False, append=False)).reshape(-1, 2):
+            start, times = max(0, record.times[first] - lead), record.times[first:end]
+            u, y = record.u[start : times[-1] + 1], record.y[first:end]
+            at_rest = record.at_rest and start == 0
+            pieces.append(replace(record, u=u, y=y, times=times - start, at_rest=at_rest))
+    return tuple(pieces)

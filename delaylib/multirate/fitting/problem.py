@@ -1,0 +1,167 @@
+"""One structure on the user's records, and an estimate for it."""
+
+import math
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from delaylib.checks import Array
+from delaylib.multirate.delays import Belief, DelayLaw
+from delaylib.multirate.fitting.solve import Exact, Krylov
+from delaylib.multirate.grid import Grid, lay_out
+from delaylib.multirate.loop import Loop, State
+from delaylib.multirate.models import FIR, Model, Response
+from delaylib.multirate.noise import Noise
+from delaylib.multirate.operators import Bordered, Convolution, lagged, probe
+from delaylib.multirate.output_error import OutputError
+from delaylib.multirate.record import Record
+
+Linear = FIR | OutputError
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A model and a delay range. Its loop moves [offset, θ, unknown initial states].
+
+    Problems with the same `lead` use the same outputs, so their likelihoods can be compared.
+    """
+
+    records: tuple[Record, ...]
+    model: Model
+    max_delay: int
+    lead: int
+    iterations: int
+    jitter_expected: bool = False  # whether the user named a range of delays
+
+    def __reduce__(self) -> Any:
+        return Problem, tuple(getattr(self, field.name) for field in fields(self))
+
+    @cached_property
+    def grid(self) -> Grid:
+        return lay_out(self.records, self.lead, self.max_delay)
+
+    @cached_property
+    def core(self) -> slice:
+        """Where the model's own θ lies among the loop's parameters."""
+        return slice(1, 1 + len(self.model.start(self.records[0].inputs)))
+
+    @cached_property
+    def level(self) -> Array:
+        """What is taken off the inputs, so that an operating point does not spoil Q."""
+        u = self.grid.u
+        if isinstance(self.model, Linear):
+            return np.atleast_1d(u.mean(axis=0) if isinstance(self.model, FIR) else u[0])
+        return np.zeros(1)
+
+    @cached_property
+    def loop(self) -> Loop:
+        grid = self.grid
+        inner = self.model.bind(grid.u - self.level, grid.rows, grid.restarts)
+        ones, size = np.ones(len(grid.rows)), inner.size + 1
+        if inner.linear:
+            slopes = inner.jacobian(np.zeros(inner.size))
+            if isinstance(slopes, Convolution) and len(grid.rows) * size**2 > 3e7:
+                long = Bordered(slopes)
+                return Loop(grid, Response(long.dot, lambda _: long, True, size), Krylov(long))
+            if isinstance(slopes, Convolution):
+                slopes = lagged(slopes.u, slopes.rows, slopes.order)
+            short = np.asfortranarray(np.column_stack([ones, np.asarray(slopes)]))
+            return Loop(grid, Response(short.dot, lambda _: short, True, size), Exact())
+        if not isinstance(self.model, Linear) and _has_offset(inner, self.model.start(1)):
+            ones = 0 * ones
+
+        def jacobian(theta: Array) -> Array:
+            return np.vstack([ones, np.asarray(inner.jacobian(theta[1:])).T]).T
+
+        def predict(theta: Array) -> Array:
+            return np.asarray(theta[0] * ones + inner.predict(theta[1:]))
+
+        return Loop(grid, Response(predict, jacobian, False, size), Exact())
+
+    @property
+    def penalty(self) -> float:
+        """The log-likelihood that one more parameter must earn.
+
+        It is BIC's, plus 1: many extensions are tried, and one would too often win by chance.
+        """
+        return math.log(len(self.grid.y)) / 2 + 1
+
+    def offset(self, parameters: Array) -> float:
+        """The offset for inputs as the user gave them."""
+        if not isinstance(self.model, Linear):
+            return float(parameters[0])
+        gains = [b.sum() / f.sum() for b, f in self.model.polynomials(parameters[self.core])]
+        return float(parameters[0] - self.level @ gains)
+
+    def parameters(self, theta: Array, offset: float = 0.0) -> Array:
+        """The loop's parameters for a given θ and offset, with no initial state."""
+        parameters = np.zeros(self.loop.response.size)
+        parameters[self.core] = theta
+        parameters[0] = offset - self.offset(parameters)
+        return parameters
+
+    def restart(self, parameters: Array, good: Array, law: type[DelayLaw], noise: Noise) -> State:
+        """Begin from a guess at the posterior: fit to it, then take an E-step."""
+        loop, delays = self.loop, law.near(good.sum(axis=1))
+        for _ in range(1 if loop.response.linear else 4):
+            state = State(
+                parameters, delays, noise, *loop.misfit(parameters), Belief(good, good, 0)
+            )
+            parameters, _ = loop.maximise(state)
+        std = Noise(1.0).update(self.grid, loop.misfit(parameters)[1], state.belief).std
+        return loop.expect(parameters, delays, replace(noise, std=std))
+
+    def carry(self, other: "Candidate") -> State:
+        """Begin from an estimate of the same structure on other outputs."""
+        parameters = self.parameters(other.theta, other.offset)
+        if len(states := parameters[self.core.stop :]):
+            slopes = np.asarray(self.loop.response.jacobian(parameters))[:, self.core.stop :]
+            middle = round(float(other.occupancy @ np.arange(self.max_delay + 1)))
+            misfit = self.loop.misfit(parameters)[1][middle]
+            states[:] = np.linalg.lstsq(slopes[self.grid.index[middle]], misfit)[0]
+        return self.loop.expect(parameters, other.state.delays, other.state.noise)
+
+
+def _has_offset(response: Response, start: Array) -> bool:
+    """Whether a nonlinear model can already add a constant, anywhere near its start."""
+    near = start + 0.01 * np.abs(probe(len(start))) * np.where(start == 0, 1, start)
+    slopes = np.asarray(response.jacobian(near))
+    slopes = slopes / (np.abs(slopes).max(axis=0) + 1e-300)
+    return bool(
+        np.allclose(slopes @ np.linalg.lstsq(slopes, np.ones(len(slopes)))[0], 1, atol=1e-6)
+    )
+
+
+class Candidate(NamedTuple):
+    """Where the loop ended on a problem, and why: "settled", "limit" or "fell"."""
+
+    problem: Problem
+    state: State
+    stop: str
+
+    @property
+    def theta(self) -> Array:
+        return self.state.theta[self.problem.core]
+
+    @property
+    def offset(self) -> float:
+        return self.problem.offset(self.state.theta)
+
+    @property
+    def occupancy(self) -> Array:
+        """The share of the outputs at each delay."""
+        return np.asarray(self.state.belief.posterior.mean(axis=1))
+
+    @property
+    def score(self) -> float:
+        """−BIC/2, with small charges for the initial states and for the width of the range."""
+        problem, state = self.problem, self.state
+        delays = state.delays.parameters(len(problem.grid.y))
+        # Once there is jitter, one more delay within the user's range needs less proof.
+        cheap = max(delays - 1, 0) if problem.jitter_expected else 0
+        count = problem.core.stop + delays - cheap
+        count += (state.noise.outliers is not None) + (state.noise.correlation is not None)
+        extras = len(state.theta) - problem.core.stop + problem.max_delay / 2 + 1.5 * cheap
+        return float(state.log_likelihood - problem.penalty * count - extras)

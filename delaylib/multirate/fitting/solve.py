@@ -1,0 +1,65 @@
+"""The step that `fit` takes: exact for a small problem, preconditioned Krylov for a large one."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from delaylib.checks import Array
+from delaylib.multirate.operators import SINGULAR, Bordered, Curvature, SingularError
+
+
+def whitener(matrix: Array) -> Array:
+    """Columns R with RᵀQR = I, which span the directions that Q determines."""
+    diagonal = matrix.diagonal()
+    scale = np.where(diagonal > 1e-200, diagonal, np.inf) ** -0.5
+    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
+    kept = values > SINGULAR * values[-1]
+    return np.asarray(scale[:, None] * vectors[:, kept] / np.sqrt(values[kept]))
+
+
+@dataclass(frozen=True)
+class Exact:
+    """EM. A search passes through singular Q, and there θ moves only where Q determines it.
+
+    Whether the final estimate is determined is checked apart.
+    """
+
+    def move(self, gradient: Array, curvature: Curvature) -> Array:
+        try:
+            return curvature.solve(gradient)
+        except SingularError:
+            basis = whitener(curvature.matrix)
+            return np.asarray(basis @ (gradient @ basis))
+
+
+class Krylov:
+    """Conjugate gradients, preconditioned by the inputs' spectrum so that colour costs little."""
+
+    def __init__(self, jacobian: Bordered) -> None:
+        u, self.order = jacobian.inner.u, jacobian.inner.order
+        self.width = scipy.fft.next_fast_len(2 * self.order, real=True)
+        # Welch's estimate, from pieces short enough that there are plenty to average.
+        piece = max(2, min(self.width, 1024, len(u) // 16))
+        starts = np.linspace(0, len(u) - piece, min(2 * len(u) // piece, 256)).astype(int)
+        window = np.hanning(piece + 2)[1:-1]
+        pieces = u[starts[:, None] + np.arange(piece)] * window[:, None]
+        spectra = np.fft.rfft(pieces, axis=1)
+        power = np.einsum("pfi,pfk->fik", spectra.conj(), spectra) / (len(starts) * window @ window)
+        # Directions in which the input is all but silent must not be blown up.
+        power += np.diag(1e-9 * u.var(axis=0) + 1e-12 * power.real.max(axis=0).diagonal())
+        nearest = np.linspace(0, len(power) - 1, self.width // 2 + 1).round().astype(int)
+        self.inverse = np.linalg.inv(power)[nearest]
+
+    def precondition(self, vector: Array) -> Array:
+        taps = scipy.fft.rfft(vector[1:].reshape(-1, self.order), self.width)
+        taps = scipy.fft.irfft(np.einsum("fik,kf->if", self.inverse, taps), self.width)
+        return np.append(vector[0], taps[:, : self.order])
+
+    def move(self, gradient: Array, curvature: Curvature) -> Array:
+        linalg: Any = scipy.sparse.linalg
+        inverse = linalg.LinearOperator((len(gradient),) * 2, self.precondition, dtype=float)
+        # The weights will change again, so a rough solution is all that one turn needs.
+        move, _ = linalg.cg(curvature.as_operator(), gradient, rtol=0.05, maxiter=25, M=inverse)
+        return np.asarray(move)
