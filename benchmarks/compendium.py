@@ -28,4 +28,6 @@ def run():
     yield row("Notebooks 00–04, compiling included", f"{seconds:.0f} s", "< 90 s", seconds < 90)
     for number in ("05", "06", "07"):
         seconds = rebuild(number)
-        yield row(f"Notebook {number}, compiling included", f"{seconds:.0f} s", "< 45 s", seconds < 45)
+        yield row(
+            f"Notebook {number}, compiling included", f"{seconds:.0f} s", "< 45 s", seconds < 45
+        )

@@ -5,6 +5,27 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from pathlib import Path
+
+import numpy as np
+
+import delaylib as dl
+
+# Real measurements that the project may use but not carry.
+MEASUREMENTS = Path(__file__).parents[2] / "shared" / "data"
+
+
+def measurements(name):
+    """The file's path, or None and a word on why its rows are missing."""
+    if (MEASUREMENTS / name).exists():
+        return MEASUREMENTS / name
+    print(f"Skipped: {name} is not part of the project, and is absent here.", file=sys.stderr)
+
+
+def gas_furnace():
+    if path := measurements("gas-furnace.csv"):
+        u, y = np.loadtxt(path, delimiter=",", skiprows=1).T
+        return dl.Record(u, y, np.arange(len(y)))
 
 
 def row(work, measured, target="", met=True):

@@ -2,8 +2,8 @@
 
 from delaylib.multirate.files.read import read_record
 from delaylib.multirate.fitting.fit import fit
+from delaylib.multirate.fitting.refuse import AmbiguousError
 from delaylib.multirate.fitting.result import Fit
-from delaylib.multirate.fitting.search import AmbiguousError
 from delaylib.multirate.iterate import Trace, iterate
 from delaylib.multirate.models import FIR, Nonlinear
 from delaylib.multirate.output_error import OutputError

@@ -8,9 +8,15 @@ from delaylib.multirate.delays import DelayLaw, Uniform
 from delaylib.multirate.fitting.choose import Chooser, Comparison, Move, resized
 from delaylib.multirate.fitting.climb import FINE, climb
 from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
-from delaylib.multirate.fitting.refuse import refuse_chance, refuse_poor_inputs, refuse_undetermined
+from delaylib.multirate.fitting.refuse import (
+    refuse_chance,
+    refuse_lockstep,
+    refuse_poor_inputs,
+    refuse_rivals,
+    refuse_undetermined,
+)
 from delaylib.multirate.fitting.scan import scan
-from delaylib.multirate.fitting.search import SAME, refuse_rivals, swapped
+from delaylib.multirate.fitting.search import SAME, swapped
 from delaylib.multirate.models import FIR, Model
 from delaylib.multirate.noise import Noise
 from delaylib.multirate.record import Record
@@ -63,6 +69,8 @@ def estimate(
         best = chooser.improve(top)
     if best.stop == "settled":
         refuse_rivals(best, chooser.rivals)
+    if not model or max_delay is None:
+        refuse_lockstep(best)
     if model:
         best = _as_asked(chooser, best, model, max_delay)
     comparisons = chooser.comparisons(best)

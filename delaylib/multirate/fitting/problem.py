@@ -56,6 +56,18 @@ class Problem:
         return np.zeros(1)
 
     @cached_property
+    def own_offset(self) -> bool:
+        """Whether a nonlinear model can already add a constant, anywhere near its start."""
+        if isinstance(self.model, Linear):
+            return False
+        start = self.model.start(1)
+        near = start + 0.01 * np.abs(probe(len(start))) * np.where(start == 0, 1, start)
+        slopes = np.asarray(self.model.bind(self.grid.u, self.grid.rows).jacobian(near))
+        slopes = slopes / (np.abs(slopes).max(axis=0) + 1e-300)
+        nearest = slopes @ np.linalg.lstsq(slopes, np.ones(len(slopes)))[0]
+        return bool(np.allclose(nearest, 1, atol=1e-6))
+
+    @cached_property
     def loop(self) -> Loop:
         grid = self.grid
         inner = self.model.bind(grid.u - self.level, grid.rows, grid.restarts)
@@ -69,7 +81,7 @@ class Problem:
                 slopes = lagged(slopes.u, slopes.rows, slopes.order)
             short = np.asfortranarray(np.column_stack([ones, np.asarray(slopes)]))
             return Loop(grid, Response(short.dot, lambda _: short, True, size), Exact())
-        if not isinstance(self.model, Linear) and _has_offset(inner, self.model.start(1)):
+        if self.own_offset:
             ones = 0 * ones
 
         def jacobian(theta: Array) -> Array:
@@ -91,7 +103,7 @@ class Problem:
     def offset(self, parameters: Array) -> float:
         """The offset for inputs as the user gave them."""
         if not isinstance(self.model, Linear):
-            return float(parameters[0])
+            return 0.0 if self.own_offset else float(parameters[0])
         gains = [b.sum() / f.sum() for b, f in self.model.polynomials(parameters[self.core])]
         return float(parameters[0] - self.level @ gains)
 
@@ -122,16 +134,6 @@ class Problem:
             misfit = self.loop.misfit(parameters)[1][middle]
             states[:] = np.linalg.lstsq(slopes[self.grid.index[middle]], misfit)[0]
         return self.loop.expect(parameters, other.state.delays, other.state.noise)
-
-
-def _has_offset(response: Response, start: Array) -> bool:
-    """Whether a nonlinear model can already add a constant, anywhere near its start."""
-    near = start + 0.01 * np.abs(probe(len(start))) * np.where(start == 0, 1, start)
-    slopes = np.asarray(response.jacobian(near))
-    slopes = slopes / (np.abs(slopes).max(axis=0) + 1e-300)
-    return bool(
-        np.allclose(slopes @ np.linalg.lstsq(slopes, np.ones(len(slopes)))[0], 1, atol=1e-6)
-    )
 
 
 class Candidate(NamedTuple):

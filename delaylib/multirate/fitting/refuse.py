@@ -2,12 +2,21 @@
 
 import numpy as np
 
+from delaylib.checks import Array
 from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
 from delaylib.multirate.fitting.solve import whitener
 from delaylib.multirate.models import FIR, Model
 from delaylib.multirate.operators import SINGULAR, Curvature, SingularError, Weights
 from delaylib.multirate.record import Record
 from delaylib.multirate.steps import refuse_singular
+
+TIE = 2.0  # the data cannot choose between log-likelihoods that are this close
+
+
+class AmbiguousError(ValueError):
+    """Clearly different responses fit equally well; `thetas` holds two, where they are known."""
+
+    thetas: tuple[Array, ...] = ()
 
 
 def refuse_poor_inputs(records: tuple[Record, ...], model: Model) -> None:
@@ -23,7 +32,8 @@ def refuse_poor_inputs(records: tuple[Record, ...], model: Model) -> None:
                 f"input {name!r} is constant, so its effect cannot be told from the offset; "
                 "leave it out, or use a record in which it moves"
             )
-    if not np.ptp(np.concatenate([record.y for record in records])):
+    y = np.concatenate([record.y for record in records])
+    if len(y) > 1 and not np.ptp(y):
         raise ValueError(
             f"output {records[0].output_name!r} is constant, so there is nothing to fit"
         )
@@ -70,7 +80,7 @@ def refuse_undetermined(candidate: Candidate) -> None:
         parts = (curvature.matrix, curvature.matrix[np.ix_(others, others)])
         whole, rest = (whitener(part).shape[1] for part in parts)
         if whole - rest < len(candidate.theta):
-            raise ValueError(
+            raise AmbiguousError(
                 "different responses fit equally well, because the outputs never see some lags "
                 "apart (Q is singular). This happens when the input is held between outputs, or "
                 "the model has more parameters than the system; lower the order"
@@ -88,4 +98,52 @@ def refuse_chance(candidate: Candidate, lags: int) -> None:
         raise ValueError(
             f"no response was found within {lags} samples: the inputs explain no more of the "
             "output than chance would; check the columns, or give the model with its dead time"
+        )
+
+
+def _response(candidate: Candidate) -> Array:
+    """x at each output and delay, without the offset and the initial states."""
+    problem = candidate.problem
+    x = problem.loop.response.predict(problem.parameters(candidate.theta))
+    return np.asarray((x - x.mean())[problem.grid.index])
+
+
+def refuse_rivals(best: Candidate, rivals: list[Candidate]) -> None:
+    """Raise if another maximum is as likely, and further off than noise can explain."""
+    state, index = best.state, best.problem.grid.index
+    memory = state.noise.correlation or 0
+    variance = state.noise.std**2 * len(state.theta) / index.shape[1] * (1 + memory) / (1 - memory)
+    for rival in rivals:
+        if rival.problem is best.problem and rival.score > best.score - TIE:
+            ours, theirs = _response(best), _response(rival)
+            # The same response a sample later is no rival: the delays take up the difference.
+            gaps = (ours - theirs, ours[1:] - theirs[:-1], ours[:-1] - theirs[1:])
+            distance = min(np.mean(gap**2) for gap in gaps if gap.size)
+            if distance > max(10 * variance, 0.01 * ours.var()):
+                shown = [np.array2string(c.theta, 200, 3, threshold=8) for c in (best, rival)]
+                error = AmbiguousError(
+                    f"different responses fit equally well, such as θ = {shown[0]} and {shown[1]}, "
+                    "so none is returned. This happens when the input is held for exactly the "
+                    "output period, or outputs are few; vary the input between outputs, or add data"
+                )
+                error.thetas = (best.theta, rival.theta)
+                raise error
+
+
+def refuse_lockstep(candidate: Candidate) -> None:
+    """Raise if the inputs change only in step with the outputs, and the delays are not given.
+
+    Each delay then sees its own phase of the response, and free taps can take them in any order.
+    """
+    problem = candidate.problem
+    for record in problem.records:
+        moves = np.abs(np.diff(record.u.reshape(len(record.u), -1), axis=0)) > 0
+        gaps = np.append(np.diff(np.flatnonzero(moves.any(axis=1))), np.diff(record.times))
+        if np.gcd.reduce(gaps) < 2:
+            return
+    taps = problem.model.reach - problem.model.dead_time + 1
+    if problem.max_delay and taps > 2 and isinstance(problem.model, Linear):
+        raise AmbiguousError(
+            "different responses fit equally well, because the input is held in step with the "
+            "output period and the delays can be relabelled; vary the input between outputs"
         )

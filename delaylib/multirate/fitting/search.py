@@ -1,4 +1,4 @@
-"""Find the best of the likelihood's many maxima, and notice when there is no single best."""
+"""Find the best of the likelihood's many maxima."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -15,13 +15,6 @@ from delaylib.multirate.output_error import OutputError
 
 POLES = (0.5, 0.8, 0.93, 0.98, 0.995)
 SAME = 0.1  # two maxima whose log-likelihoods are this close are one and the same
-TIE = 2.0  # and the data cannot choose between two that are this close
-
-
-class AmbiguousError(ValueError):
-    """Clearly different responses fit equally well; `thetas` holds two of them."""
-
-    thetas: tuple[Array, ...] = ()
 
 
 def relabel(candidate: Candidate, good: Array) -> State:
@@ -115,32 +108,3 @@ def swapped(best: Candidate) -> Iterator[Candidate]:
         state = relabel(best, good)
         if state.noise.std < 1.2 * best.state.noise.std:
             yield climb(best.problem, state)
-
-
-def _response(candidate: Candidate) -> Array:
-    """x at each output and delay, without the offset and the initial states."""
-    problem = candidate.problem
-    x = problem.loop.response.predict(problem.parameters(candidate.theta))
-    return np.asarray((x - x.mean())[problem.grid.index])
-
-
-def refuse_rivals(best: Candidate, rivals: list[Candidate]) -> None:
-    """Raise if another maximum is as likely, and further off than noise can explain."""
-    state, index = best.state, best.problem.grid.index
-    memory = state.noise.correlation or 0
-    variance = state.noise.std**2 * len(state.theta) / index.shape[1] * (1 + memory) / (1 - memory)
-    for rival in rivals:
-        if rival.problem is best.problem and rival.score > best.score - TIE:
-            ours, theirs = _response(best), _response(rival)
-            # The same response a sample later is no rival: the delays take up the difference.
-            gaps = (ours - theirs, ours[1:] - theirs[:-1], ours[:-1] - theirs[1:])
-            distance = min(np.mean(gap**2) for gap in gaps if gap.size)
-            if distance > max(10 * variance, 0.01 * ours.var()):
-                shown = [np.array2string(c.theta, 200, 3, threshold=8) for c in (best, rival)]
-                error = AmbiguousError(
-                    f"different responses fit equally well, such as θ = {shown[0]} and {shown[1]}, "
-                    "so none is returned. This happens when the input is held for exactly the "
-                    "output period, or outputs are few; vary the input between outputs, or add data"
-                )
-                error.thetas = (best.theta, rival.theta)
-                raise error
