@@ -47,6 +47,15 @@ class Grid:
         return float(middle), float(high - low or self.y.std())
 
     @cached_property
+    def strays(self) -> Array:
+        """The outputs that lie far from the rest, unless they come in runs as after a step."""
+        low, middle, high = np.sort(self.y)[np.array([1, 2, 3]) * len(self.y) // 4]
+        far = np.abs(self.y - middle) > 3.5 * (high - low)
+        if 2 * np.sum(far[1:] & far[:-1]) > far.sum():
+            far = np.abs(self.y - middle) > 2.5 * self.bulk[1]
+        return np.asarray(far)
+
+    @cached_property
     def resolution(self) -> float:
         """The least step between two values of y."""
         return float(np.diff(np.unique(self.y)).min(initial=self.bulk[1]))

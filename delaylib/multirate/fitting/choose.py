@@ -30,11 +30,11 @@ class Comparison(NamedTuple):
 
 
 class Move(NamedTuple):
-    """A neighbour. Its delay 0 is the present delay `first`."""
+    """A neighbour. Its delay 0 is the present delay `first`; with None, the delays start blind."""
 
     model: Model
     max_delay: int
-    first: int
+    first: int | None
     law: type[DelayLaw]
     noise: Noise
 
@@ -60,9 +60,7 @@ class Chooser:
     def explore(self, problem: Problem) -> Candidate:
         """Search from scratch, and then improve."""
         refuse_few_outputs(problem)
-        middle, width = problem.grid.bulk
-        gross = np.abs(problem.grid.y - middle).max() > 2.5 * width
-        noise = self.noise or Noise(width, outliers=0.05 if gross else None)
+        noise = self.noise or Noise(1.0, outliers=0.05 if problem.grid.strays.any() else None)
         best = self._searched(problem, noise)
         if best.state.noise.name not in (noise.name, "gaussian"):
             # The first search, under the wrong law, may have missed the best maximum.
@@ -103,11 +101,14 @@ class Chooser:
         if problem is best.problem and move.law is type(state.delays):
             start = problem.loop.expect(state.theta, state.delays, move.noise)
         else:
-            old = np.arange(move.max_delay + 1) + move.first
-            good = state.belief.good.take(old, axis=0, mode="clip")
-            good[(old < 0) | (old > best.problem.max_delay)] = 0
-            if move.max_delay == 0:
-                good = state.belief.good.sum(axis=0, keepdims=True)
+            size, good = move.max_delay + 1, state.belief.good
+            if move.first is None or size == 1:
+                good = np.tile(good.sum(axis=0) / size, (size, 1))
+            else:
+                old = np.arange(size) + move.first
+                good = (
+                    good.take(old, axis=0, mode="clip") * ((old >= 0) & (old < len(good)))[:, None]
+                )
             start = problem.restart(_guess(problem, best), good + 1e-12, move.law, move.noise)
         saved = Candidate(problem, start, "").score - start.log_likelihood
         saved -= best.score - state.log_likelihood
@@ -181,6 +182,22 @@ class Chooser:
                 yield from (move._replace(first=0) for move in ranging(shift, q + shift))
         if self.earliest is None and isinstance(model, Linear):
             yield from (here._replace(model=other) for other in _other_orders(model))
+        if (
+            self.earliest is None
+            and isinstance(model, OutputError)
+            and model.reach + model.denominator > model.dead_time + 1
+        ):
+            # Spare taps or poles may be making up for delays that are in the wrong order.
+            wider = min(q + 4, self.widest)
+            for dead_time in range(max(0, model.dead_time - 3), model.dead_time + 1):
+                for poles in sorted({1, model.denominator}):
+                    yield Move(
+                        OutputError(1, poles, dead_time),
+                        wider,
+                        None,
+                        self.law or Independent,
+                        noise,
+                    )
         if self.law is None and here.law is Markov:
             yield here._replace(law=Independent)
         if self.noise is None:

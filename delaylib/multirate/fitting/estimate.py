@@ -39,15 +39,21 @@ def estimate(
     lags = max(2, min(MOST_LAGS, stretch // 5))
     seeds = [model] if model else scan(few, lags)
     widest = min(WIDEST, max(4, stretch // 16)) if max_delay is None else max_delay
-    lead = max(seed.reach for seed in seeds) + widest + (0 if model else min(24, stretch // 16))
     chooser = Chooser(widest, model.dead_time if model else None, law, noise)
     ranges = sorted({min(q, widest) for q in (4, 12, WIDEST)}) if max_delay is None else [widest]
+    outputs = sum(len(record.y) for record in few)
     plans = [(seed, ranges[0]) for seed in seeds]
     for first in [seed for seed in seeds if not model and isinstance(seed, FIR)]:
         # The scan can miss much of a response that jitter has smeared.
-        room = min(8, stretch // 16, sum(len(record.y) for record in few) // (8 * few[0].inputs))
+        room = min(8, stretch // 16, outputs // (8 * few[0].inputs))
         plans.append((resized(first, min(first.dead_time, room), room), ranges[0]))
-    plans += [(seeds[0], q) for q in ranges[1:]]
+    for q in ranges[1:]:
+        plans.append((seeds[0], q))
+        if not model and outputs > 40 * few[0].inputs:
+            # Under wide jitter, a short response looks like a long one.
+            plans.append((FIR(10, max(seeds[0].dead_time - 6, 0)), q))
+
+    lead = max(seed.reach for seed, _ in plans) + widest + (0 if model else min(16, stretch // 16))
 
     found: list[Candidate] = []
     for seed, q in plans:

@@ -166,4 +166,7 @@ class Candidate(NamedTuple):
         count = problem.core.stop + delays - cheap
         count += (state.noise.outliers is not None) + (state.noise.correlation is not None)
         extras = len(state.theta) - problem.core.stop + problem.max_delay / 2 + 1.5 * cheap
+        # AICc's term, without which a short record can buy any fit with a few more parameters.
+        total = count + cheap
+        extras += total * (total + 1) / max(len(problem.grid.y) - total - 1, 1)
         return float(state.log_likelihood - problem.penalty * count - extras)

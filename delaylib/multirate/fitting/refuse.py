@@ -80,6 +80,7 @@ def refuse_undetermined(candidate: Candidate) -> None:
         parts = (curvature.matrix, curvature.matrix[np.ix_(others, others)])
         whole, rest = (whitener(part).shape[1] for part in parts)
         if whole - rest < len(candidate.theta):
+            _refuse_integrator(candidate)
             raise AmbiguousError(
                 "different responses fit equally well, because the outputs never see some lags "
                 "apart (Q is singular). This happens when the input is held between outputs, or "
@@ -87,6 +88,16 @@ def refuse_undetermined(candidate: Candidate) -> None:
             )
     else:
         refuse_singular(curvature)
+
+
+def _refuse_integrator(candidate: Candidate) -> None:
+    model, length = candidate.problem.model, len(candidate.problem.grid.u)
+    for _, f in model.polynomials(candidate.theta) if isinstance(model, Linear) else ():
+        if np.abs(np.roots(f)).max(initial=0) > 1 - 0.1 / length:
+            raise ValueError(
+                "the response never settles within the record, as with a level or another "
+                "integrator, so no stable model fits; fit its rate of change, or a longer record"
+            )
 
 
 def refuse_chance(candidate: Candidate, lags: int) -> None:

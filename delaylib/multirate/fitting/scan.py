@@ -19,8 +19,7 @@ LONGEST = 48  # taps; the choice that follows can still add more
 def scan(records: Sequence[Record], lags: int) -> list[Model]:
     """The best window of taps among `lags`, alone or behind a pole; both if it is close."""
     grid, inputs = lay_out(records, lags - 1, 0), records[0].inputs
-    middle, width = grid.bulk
-    y = grid.y.clip(middle - 1.5 * width, middle + 1.5 * width)
+    y = np.where(grid.strays, grid.bulk[0], grid.y)
     y, count = y - y.mean(), len(y)
     u = (grid.u - grid.u.mean(axis=0)).reshape(len(grid.u), -1)
     longest = max(1, min(LONGEST, count // (4 * inputs)))

@@ -26,8 +26,8 @@ def relabel(candidate: Candidate, good: Array) -> State:
 def search(problem: Problem, law: type[DelayLaw], noise: Noise) -> list[Candidate]:
     """Climb from many starts, until the best maximum has been reached again. Best first."""
     grid = problem.grid
-    middle, width = grid.bulk
-    trusted = (noise.outliers is None) | (np.abs(grid.y - middle) < 1.5 * width)
+    middle, _ = grid.bulk
+    trusted = (noise.outliers is None) | ~grid.strays
     delays, outputs = grid.index.shape
 
     def blind(parameters: Array, posterior: Array) -> State:

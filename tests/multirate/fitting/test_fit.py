@@ -157,6 +157,34 @@ def test_any_fit_is_consistent_with_itself(order, inputs, max_delay, seed, at_re
     assert_array_equal(fit.delays, fit.posterior.argmax(axis=1))
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_steps_into_a_lag_are_not_explained_by_spare_taps(seed):
+    model, u = dl.OutputError(1, 1, 3), np.random.default_rng(seed).choice([-1, 1], 60).repeat(20)
+    sim = dl.simulate(model, [0.1, -0.9], None, 7, 4, 0.02, seed, u=u)
+    assert dl.fit(sim.record).model == model
+
+
+def test_a_short_response_is_found_under_wide_jitter():
+    fit = dl.fit(replace(EXAMPLE1, max_delay=15, length=2000).simulate(0).record)
+    assert (fit.model, len(fit.delay_probabilities)) == (dl.FIR(6), 16)
+
+
+def test_a_handful_of_outputs_buys_no_elaborate_model():
+    fit = dl.fit(replace(EXAMPLE1, length=60).simulate(0).record, dl.FIR(2), 8)
+    assert fit.noise_std > 0.3
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_an_integrator_is_named_or_fitted_as_very_slow(seed):
+    u, noise = np.random.default_rng(seed).normal(size=(2, 600))
+    try:
+        fit = dl.fit(dl.Record(u, (np.cumsum(u) + noise / 2)[::4], np.arange(0, 600, 4)))
+    except ValueError as error:
+        assert "never settles" in str(error)
+    else:
+        assert_allclose(fit.theta, [1, -1], atol=0.03)
+
+
 def test_an_output_that_owes_nothing_to_the_input_is_refused():
     u, y = np.random.default_rng(0).normal(size=(2, 800))
     with pytest.raises(ValueError, match="no response was found"):
