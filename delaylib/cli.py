@@ -119,18 +119,23 @@ def fit(
     laws: dict[str, Any] = {"delays": delays, "noise": noise, "iterations": iterations}
     with _plain_errors(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit has not converged")  # the output says so
+        if report:
+            from delaylib.compendium import pages
+
+            pages.refuse_target(report)  # before a fit that may take long
         model = model_from(**shape)
         result = dl.fit(dl.read_record(file, second_file, **reading), model, max_delay, **laws)
         print(json.dumps(result.to_dict()) if as_json else result.summary())
+        if as_json:  # a cell that was left out must not go unsaid
+            for note in result.records[0].notes:
+                print(f"note: {note}", file=sys.stderr)
         if report:
-            from delaylib.compendium.pages import write_report
-
             files = {
                 "file": str(file.resolve()),
                 "second_file": second_file and str(second_file.resolve()),
             }
             parameters = files | reading | shape | laws | {"max_delay": max_delay}
-            write_report(report, f"{output}, from {file.name}", parameters)
+            pages.write_report(report, f"{output}, from {file.name}", parameters)
 
 
 @app.command()

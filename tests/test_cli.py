@@ -1,0 +1,195 @@
+"""`delaylib fit`, as a user runs it."""
+
+import base64
+import json
+import subprocess
+import sys
+from dataclasses import fields
+from html.parser import HTMLParser
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import delaylib as dl
+from delaylib.cli import app
+from delaylib.compendium import own_data, paths, runner
+
+TAPS = [1.0, -0.5, 0.4, 0.8]
+COLUMNS = ["--input", "a", "b", "--output", "y", "--time", "t"]
+MODEL = ["--order", "2", "--max-delay", "1"]
+
+
+@pytest.fixture
+def table():
+    """Two inputs with two taps each, read every fourth sample and late by 0 or 1."""
+    rng = np.random.default_rng(0)
+    a, b = rng.standard_normal((2, 600))
+    x = 5 + np.convolve(a, [0, *TAPS[:2]])[:600] + np.convolve(b, [0, *TAPS[2:]])[:600]
+    times, y = np.arange(8, 600, 4), np.full(600, np.nan)
+    y[times] = x[times - rng.integers(2, size=len(times))] + rng.normal(0, 0.05, len(times))
+    return pd.DataFrame({"t": np.arange(600), "a": a, "b": b, "y": y})
+
+
+@pytest.fixture
+def file(table, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    table.to_csv("data.csv", index=False)
+    return "data.csv"
+
+
+def fit(*words):
+    return CliRunner().invoke(app, ["fit", *words], catch_exceptions=False)
+
+
+def as_json(*words):
+    result = fit(*words, "--json")
+    assert (result.exit_code, result.stderr) == (0, "")
+    return json.loads(result.stdout, parse_constant=pytest.fail)  # NaN is not JSON
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(path.read_text("utf-8"))
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.append((tag, dict(attrs)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_summary_is_the_librarys(file):
+    record = dl.read_record(file, inputs=["a", "b"], output="y", time="t")
+    result = fit(file, *COLUMNS, *MODEL)
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert result.stdout == dl.fit(record, dl.FIR(2), 1).summary() + "\n"
+
+
+def test_json_is_one_object_with_the_fields_of_the_fit(file):
+    found = as_json(file, *COLUMNS)
+    assert set(found) == {field.name for field in fields(dl.Fit)} - {"best"} | {"stderr"}
+    assert found["model"] == {"kind": "FIR", "order": 2, "dead_time": 1}
+    assert found["theta"] == pytest.approx(TAPS, abs=0.03)
+    assert found["offset"] == pytest.approx(5, abs=0.03)
+    assert found["delay_probabilities"] == pytest.approx([0.5, 0.5], abs=0.15)
+
+
+def test_json_does_not_hide_a_cell_that_was_left_out(file, table):
+    table.assign(a=table["a"].astype(object).mask(table["t"] == 300, "Bad")).to_csv(file)
+    result = fit(file, *COLUMNS, *MODEL, "--json")
+    assert not all(json.loads(result.stdout)["used"])
+    assert "'Bad'" in result.stderr
+
+
+def test_two_files_give_what_one_does(file, table):
+    table[["t", "a", "b"]].to_csv("fast.csv", index=False)
+    table[["t", "y"]].dropna().rename(columns={"t": "taken"}).to_csv("lab.csv", index=False)
+    apart = as_json("fast.csv", "lab.csv", *COLUMNS, "--time", "taken", *MODEL)
+    assert apart == as_json(file, *COLUMNS, *MODEL)
+
+
+def test_every_way_to_name_two_inputs(file):
+    rest = [*COLUMNS[3:], *MODEL]
+    expected = as_json(file, "--input", "a", "--input", "b", *rest)
+    assert as_json(file, "--input", "a", "b", *rest) == expected
+    assert as_json(*rest, "--input", "a", "b", file) == expected
+    swapped = as_json(file, "--input", "b", "a", *rest)
+    assert swapped["theta"] == pytest.approx(np.roll(expected["theta"], 2), abs=1e-5)
+
+
+def test_options_reach_the_fit(file):
+    options = "--denominator 1 --dead-time 0 --delays uniform --noise outliers"
+    asked = as_json(file, *COLUMNS, *MODEL, *options.split())["asked"]
+    model = {"kind": "OutputError", "numerator": 2, "denominator": 1, "dead_time": 0}
+    assert asked == {"model": model, "max_delay": 1, "delays": "uniform", "noise": "outliers"}
+
+
+def test_a_fit_that_has_not_converged_says_so(file):
+    assert as_json(file, *COLUMNS, *MODEL, "--iterations", "1")["converged"] is False
+    assert "Not converged" in fit(file, *COLUMNS, *MODEL, "--iterations", "1").stdout
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("absent.csv", "absent.csv"),
+        ("empty.csv", "empty.csv"),
+        ("broken.xlsx", "broken.xlsx"),
+        ("data.csv --output purity", "purity"),
+        ("data.csv --order 0", "order"),
+        ("data.csv --order 90", "too few outputs"),
+        ("data.csv --dead-time 3", "needs an order"),
+        ("data.csv --max-delay -1", "max_delay"),
+        ("data.csv --max-delay 1000000000", "max_delay"),
+        ("data.csv --delays uniform", "give the range"),
+        ("data.csv --noise pink", "pink"),
+        ("data.csv --decimal x", "decimal"),
+        ("data.csv --encoding klingon", "klingon"),
+        ("data.csv --report data.csv", ".html"),
+        ("data.csv --report absent/page.html", "folder"),
+    ],
+)
+def test_an_error_is_a_line_or_two(file, tmp_path, words, cause):
+    (tmp_path / "empty.csv").touch()
+    (tmp_path / "broken.xlsx").write_bytes(b"PK\x03\x04 cut short")
+    result = fit(*COLUMNS, *words.split())
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert result.stderr.startswith("error: ")
+    assert cause in result.stderr
+    assert len(result.stderr.splitlines()) <= 2
+
+
+def test_a_report_stands_alone_and_names_stay_text(table, tmp_path):
+    names = ["<script>alert(1)</script>", "$x$ {a} $\\frac$ 温度", 'it\'s "y" **&amp;** <b>']
+    source, target = tmp_path / "a&lt;b {c} 'd'.csv", tmp_path / "page.html"
+    table.set_axis(["t", *names], axis=1).to_csv(source, index=False)
+    command = [sys.executable, "-X", "utf8", "-c", "from delaylib.cli import app; app()", "fit"]
+    command += [source.name, "--input", *names[:2], "--output", names[2], "--time", "t", *MODEL]
+    command += ["--report", target.name]
+    run = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
+    assert (run.returncode, run.stderr) == (0, "")
+
+    page = Page(target)
+    assert run.stdout in page.text
+    assert all(name in page.text for name in [*names, source.name])
+    for stray in ("import ", "plant.csv", "Series M", "Warning:", "url(", "@import"):
+        assert stray not in page.text
+    frame = {"html", "head", "meta", "title", "style", "body", "h1", "h2", "a"}
+    prose = {"p", "ul", "li", "em", "strong", "code", "pre", "img"}
+    assert {tag for tag, _ in page.tags} <= frame | prose
+    assert all(attrs["href"].startswith("#") for _, attrs in page.tags if "href" in attrs)
+    images = [attrs["src"].split(",") for _, attrs in page.tags if "src" in attrs]
+    assert [kind for kind, _ in images] == ["data:image/png;base64"] * 2
+    assert all(base64.b64decode(png).startswith(b"\x89PNG") for _, png in images)
+    assert set(tmp_path.iterdir()) == {source, target}
+
+
+def test_a_failed_run_leaves_an_earlier_report_whole(file, tmp_path, monkeypatch):
+    (tmp_path / "page.html").write_text("earlier")
+    assert fit(file, *COLUMNS, "--order", "90", "--report", "page.html").exit_code == 1
+
+    notebook = runner.read(paths.find_notebook("08"))
+    notebook.cells = [c for c in notebook.cells if "parameters" in c.metadata.get("tags", ())]
+    notebook.cells.append(nbformat.v4.new_code_cell("1 / 0", metadata={"tags": ["report"]}))
+    nbformat.write(notebook, tmp_path / "failing.ipynb")
+    monkeypatch.setattr(paths, "find_notebook", lambda _: tmp_path / "failing.ipynb")
+    result = fit(file, *COLUMNS, *MODEL, "--report", "page.html")
+    assert result.exit_code == 1
+    assert result.stderr.startswith("error: the report failed")
+    assert len(result.stderr.splitlines()) == 1
+    assert (tmp_path / "page.html").read_text() == "earlier"
+
+
+def test_the_picture_of_a_long_record_is_small_and_keeps_its_spikes():
+    u, times = np.zeros(10**6), np.arange(0, 10**6, 10)
+    y = np.zeros(len(times))
+    u[123_457], y[777], u[500_000:600_000] = 9, -7, np.nan
+    outline = own_data.outline(dl.Record(u, y, times, gaps=True))
+    assert len(outline) <= own_data.STRETCHES
+    assert (outline["input1_max"].max(), outline["output_min"].min()) == (9, -7)
+    assert outline.loc[510_000:590_000, "input1_max"].isna().all()
