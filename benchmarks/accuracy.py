@@ -29,7 +29,8 @@ def run():
             f"{name}: median error, against known delays", text, "≤ 1.25 times", ratio <= 1.25
         )
         free = study(example)
-        text = f"{count(free.structure)}; median {free.seconds.median():.2f} s, worst {free.seconds.max():.1f} s"
+        text = f"{count(free.structure)}; {free.seconds.median():.2f} s"
+        text += f", at worst {free.seconds.max():.1f} s"
         met = free.structure.mean() >= 0.9 and free.seconds.max() < 3
         yield row(f"{name}, nothing given: right order and delay range", text, "≥ 90%, < 3 s", met)
     for name, (example, options) in HARD.items():

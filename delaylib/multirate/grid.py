@@ -71,7 +71,7 @@ def lay_out(records: Sequence[Record], lead: int, max_delay: int) -> Grid:
         before = np.zeros_like(record.u[:1]) if record.at_rest else record.u[:1]
         inputs += [before.repeat(lead + 1, axis=0), record.u]
         # A record at rest continues no other, though its own lead is known.
-        unknown.append(np.array([end - 1 if record.at_rest else end + lead]))
+        unknown.append(np.array([end if record.at_rest else end + lead]))
         if record.gaps:
             missing = np.isnan(record.u).reshape(len(record.u), -1).any(axis=1)
             unknown.append(end + lead + 1 + np.flatnonzero(missing))

@@ -10,7 +10,7 @@ import scipy
 from delaylib.checks import Array
 from delaylib.multirate.delays import Belief, Evidence
 from delaylib.multirate.grid import MAX_TABLE, Grid, refuse_size
-from delaylib.multirate.operators import Weights
+from delaylib.multirate.operators import Ties, Weights
 
 MOST_OUTLIERS = 0.4
 QUIETEST = 1e-8  # of the outputs' width; noise-free data would take σ to 0
@@ -64,16 +64,10 @@ class Noise:
             return Weights(grid.scatter(belief.good)), grid.scatter(belief.good * residuals)
         # A pair costs (e − r e′)²/(1 − r²), where a lone output costs e².
         r = self.correlation**grid.spacing
-        cross = r / (1 - r**2)
-        extra = np.einsum("ikj,i->ji", belief.pairs, r * cross)
-        own = belief.good + extra + np.roll(np.einsum("ikj,i->ki", belief.pairs, r * cross), -1, 1)
-        i, k, j = np.nonzero(belief.pairs > 1e-14)
-        ties, now, last = belief.pairs[i, k, j] * cross[i], grid.index[j, i], grid.index[k, i - 1]
-        ends, size = (np.append(now, last), np.append(last, now)), len(grid.rows)
-        pulls = np.append(ties * residuals[k, i - 1], ties * residuals[j, i])
-        coupling = scipy.sparse.coo_array((np.tile(ties, 2), ends), (size, size))
-        slope = grid.scatter(own * residuals) - np.bincount(ends[0], pulls, size)
-        return Weights(grid.scatter(own), coupling), slope
+        ties = Ties(grid.index, belief.pairs, r / (1 - r**2))
+        own = belief.good + ties._replace(strength=r * ties.strength).pull(np.ones_like(residuals))
+        slope = grid.scatter(own * residuals - ties.pull(residuals))
+        return Weights(grid.scatter(own), ties), slope
 
     def update(self, grid: Grid, residuals: Array, belief: Belief) -> Self:
         """The most likely law, given the posterior."""

@@ -96,16 +96,44 @@ def adjoint(jacobian: Jacobian, values: Array) -> Array:
     return values @ jacobian if isinstance(jacobian, np.ndarray) else jacobian.adjoint(values)
 
 
+class Ties(NamedTuple):
+    """How noise with a memory couples each output's rows to those of the output before."""
+
+    rows: Array  # (delays, outputs): the grid's index
+    pairs: Array  # (outputs, last delay, delay)
+    strength: Array  # (outputs,)
+
+    def pull(self, table: Array) -> Array:
+        """On each entry of a (delays, outputs) table, from the outputs before and after."""
+        before = np.einsum("ikj,ki->ji", self.pairs, np.roll(table, 1, axis=1) * self.strength)
+        after = np.einsum("ikj,ij->ki", self.pairs, (table * self.strength).T.copy())
+        return np.asarray(before + np.roll(after, -1, axis=1))
+
+
 class Weights(NamedTuple):
-    """W = diag(a) − coupling. Only noise with a memory couples one row to another."""
+    """W: the diagonal a, less any ties."""
 
     diagonal: Array
-    coupling: Any = None
+    ties: Ties | None = None
 
     def times(self, values: Array) -> Array:
-        """W v, for a vector or for each column of a matrix."""
-        product = (values.T * self.diagonal).T
-        return np.asarray(product if self.coupling is None else product - self.coupling @ values)
+        """W v."""
+        product = self.diagonal * values
+        if self.ties:
+            pulls = self.ties.pull(values[self.ties.rows])
+            product -= np.bincount(self.ties.rows.ravel(), pulls.ravel(), len(values))
+        return np.asarray(product)
+
+    def gram(self, jacobian: Array) -> Array:
+        """JᵀWJ."""
+        total = (jacobian.T * self.diagonal) @ jacobian
+        if self.ties:
+            rows, pairs, strength = self.ties
+            slopes = jacobian[rows.T]
+            pulled = pairs[1:] @ slopes[1:] * strength[1:, None, None]
+            cross = np.tensordot(slopes[:-1], pulled, ([0, 1], [0, 1]))
+            total -= cross + cross.T
+        return np.asarray(total)
 
 
 class Curvature:
@@ -119,8 +147,8 @@ class Curvature:
     @cached_property
     def matrix(self) -> Array:
         if isinstance(self.jacobian, np.ndarray):
-            return np.asarray(self.jacobian.T @ self.weights.times(self.jacobian))
-        if isinstance(self.jacobian, Convolution) and self.weights.coupling is None:
+            return self.weights.gram(self.jacobian)
+        if isinstance(self.jacobian, Convolution) and not self.weights.ties:
             return self.jacobian.gram(self.weights.diagonal)
         return np.array([self._product(unit) for unit in np.eye(self.size)])
 

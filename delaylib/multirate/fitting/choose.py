@@ -61,9 +61,10 @@ class Chooser:
         """Search from scratch, and then improve."""
         refuse_few_outputs(problem)
         noise = self.noise or Noise(1.0, outliers=0.05 if problem.grid.strays.any() else None)
+        earlier = {one.noise for one in self.tried.values()}
         best = self._searched(problem, noise)
-        if best.state.noise.name not in (noise.name, "gaussian"):
-            # The first search, under the wrong law, may have missed the best maximum.
+        if best.state.noise.name not in (noise.name, "gaussian", *earlier):
+            # The search, under the wrong law, may have missed the best maximum. Once is enough.
             best = max(best, self._searched(problem, best.state.noise), key=lambda c: c.score)
         return best
 

@@ -11,6 +11,7 @@ from delaylib.multirate.fitting.climb import climb
 from delaylib.multirate.fitting.estimate import known_stretch, sample
 from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
 from delaylib.multirate.models import Model
+from delaylib.multirate.output_error import OutputError
 
 
 class Validation(NamedTuple):
@@ -49,6 +50,10 @@ def validate(best: Candidate) -> Validation | None:
     return Validation(numbers[held], measured, simulated, *shares.tolist())
 
 
+def _poles(model: Model) -> int:
+    return model.denominator if isinstance(model, OutputError) else 0
+
+
 def advise(best: Candidate, model: Model | None, max_delay: int | None) -> tuple[str, ...]:
     """Choose again with more room in what the user fixed, and say what came out larger."""
     problem = best.problem
@@ -76,7 +81,7 @@ def advise(best: Candidate, model: Model | None, max_delay: int | None) -> tuple
         advice.append(f"max_delay={max_delay} is too small: try max_delay={found.max_delay}")
     if gain > 10 and model is not None:
         latest = model.dead_time + (widest if max_delay is None else max_delay) - found.max_delay
-        if len(found.model.start(1)) > len(model.start(1)):
+        if len(found.model.start(1)) > len(model.start(1)) or _poles(found.model) > _poles(model):
             advice.append(f"The model has too few taps, so its order is too low: try {found.model}")
         elif not model.dead_time <= found.model.dead_time <= max(latest, model.dead_time):
             advice.append(f"The response begins at another lag: try {found.model}")

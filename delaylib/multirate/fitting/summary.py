@@ -92,10 +92,14 @@ def _evidence(fit: "Fit", has: Callable[[Comparison], bool], chosen: bool, fixed
     """How much worse the best candidate is that decides this question the other way."""
     if fixed:
         return "as asked"
-    others = [one.bic for one in fit.comparisons if has(one) != chosen]
+    # A law that was tried only with another model says nothing about this one.
+    tried = [one for one in fit.comparisons if chosen or one.model == fit.model]
+    others = [one.bic for one in tried if has(one) != chosen]
     if not others:
         return "a score test found no sign"
-    return f"BIC is {min(others):.0f} higher {'without' if chosen else 'with'}"
+    lead = min(others)
+    way = "lower" if lead < 0 else "higher"
+    return f"BIC is {abs(lead):.0f} {way} {'without' if chosen else 'with'}"
 
 
 def _delays(fit: "Fit") -> Iterator[str]:
@@ -165,3 +169,5 @@ def _compared(fit: "Fit") -> Iterator[str]:
         for one in fit.comparisons[:5]:
             delays = f"{one.delays} 0–{one.max_delay}" if one.max_delay else "no jitter"
             yield f"{one.bic:z7.1f}  {one.model}, {delays}, {one.noise}"
+        if fit.comparisons[0].bic < -0.5:
+            yield "Where the lead is too small to be sure of, what you asked for is kept."

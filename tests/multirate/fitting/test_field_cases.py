@@ -182,6 +182,13 @@ def test_12_too_little_room(order, max_delay):
     assert ("too few taps" in summary) == ("try FIR(order=6" in summary) == (order < 6)
 
 
+def test_12_a_response_that_outlasts_the_taps():
+    record = dl.simulate(dl.OutputError(1, 1), [0.3, -0.9], 1600, 4, 2, 0.03).record
+    (advice,) = dl.fit(record, dl.FIR(8), 2).advice
+    assert "too few taps" in advice
+    assert "OutputError(numerator=1, denominator=1, dead_time=1)" in advice
+
+
 @pytest.mark.parametrize("cutoff", [0.05, 0.01])
 def test_13_a_smooth_input(clean, cutoff):
     u = scipy.signal.lfilter(

@@ -1,0 +1,110 @@
+"""How right the default `fit` is under bursts, outliers and drifting noise."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import delaylib as dl
+from benchmarks.measure import gas_furnace, measurements, row, timed
+from benchmarks.studies import FIRST_SEED, count, study
+from delaylib.compendium.examples import EXAMPLE1
+
+GIVEN = (dl.FIR(6), 3)
+
+
+def coverage(work, results, least):
+    covered = results.covered.mean()
+    return row(
+        f"{work}: 95% intervals cover",
+        f"{covered:.1%}",
+        f"{least}–98%",
+        least / 100 <= covered <= 0.98,
+    )
+
+
+def simulated():
+    clean, dirty = study(EXAMPLE1, *GIVEN), study(EXAMPLE1, *GIVEN, outlier_probability=0.05)
+    simple = (clean.delay_law == "learned") & (clean.noise_law == "gaussian")
+    yield row("Clean Example 1: simple laws kept", count(simple), "≥ 95%", simple.mean() >= 0.95)
+    records = [EXAMPLE1.simulate(FIRST_SEED + k).record for k in range(100)]
+    checked, bare = (
+        timed(lambda laws=laws: [dl.fit(record, *GIVEN, **laws) for record in records], 3)[0]
+        for laws in ({}, {"delays": "learned", "noise": "gaussian"})
+    )
+    yield row(
+        "The same: time, against fixed laws",
+        f"{checked / bare:.2f} times",
+        "≤ 2 times",
+        checked <= 2 * bare,
+    )
+    ratio = dirty.error.median() / clean.error.median()
+    yield row(
+        "5% outliers: median error, against clean",
+        f"{ratio:.2f} times",
+        "≤ 1.4 times",
+        ratio <= 1.4,
+    )
+    yield coverage("5% outliers", dirty, 92)
+
+    bursty = study(
+        replace(EXAMPLE1, length=4000, noise_std=0.3), *GIVEN, seeds=100, stay_probability=0.9
+    )
+    rate = bursty.rate.median()
+    yield row("Bursts, σ = 0.3: median share of delays right", f"{rate:.1%}", "≥ 94%", rate >= 0.94)
+
+    steady = replace(EXAMPLE1, max_delay=0)
+    drifting = study(steady, *GIVEN, noise_correlation=0.8)
+    jitter = drifting.delay_law != "none"
+    yield row("AR 0.8, no jitter: jitter reported", count(jitter), "≤ 5%", jitter.mean() <= 0.05)
+    yield coverage("AR 0.8, no jitter", drifting, 90)
+    found = study(steady, *GIVEN, noise_correlation=0.8, outlier_probability=0.03).correlation
+    text = f"median {found.median():.2f}; within 0.1 on {count(abs(found - 0.8) < 0.1)}"
+    yield row(
+        "The same with 3% outliers: AR coefficient",
+        text,
+        "0.8 ± 0.1",
+        abs(found.median() - 0.8) < 0.1,
+    )
+
+
+def gain(fit):
+    return fit.theta[:3].sum() / (1 + fit.theta[3])
+
+
+def furnace(whole):
+    model, times = dl.OutputError(3, 1, dead_time=3), np.arange(4, 296, 2)
+    law = dl.fit(dl.Record(whole.u[:150], whole.y[:150], whole.times[:150]), model, 4).delay_law
+    yield row("Gas furnace, first 150 rows: jitter", law, "none", law == "none")
+    undisturbed, right = gain(dl.fit(whole, model, 0)), []
+    for seed in range(FIRST_SEED, FIRST_SEED + 100):
+        late = whole.y[times - np.random.default_rng(seed).integers(5, size=len(times))]
+        try:
+            fit = dl.fit(dl.Record(whole.u, late, times), model, 4)
+            right.append(
+                fit.delay_law in ("learned", "markov") and abs(gain(fit) / undisturbed - 1) < 0.1
+            )
+        except dl.AmbiguousError:
+            right.append(False)
+    yield row(
+        "Gas furnace, delays imposed: jitter found, gain within 10%",
+        count(right),
+        "all",
+        all(right),
+    )
+
+
+def run():
+    yield from simulated()
+    if path := measurements("5g-delays.txt"):
+        delays = np.loadtxt(path, skiprows=1, usecols=2).astype(int) // 55
+        real = study(
+            replace(EXAMPLE1, length=4 * len(delays)), dl.FIR(6), 30, seeds=100, delays=delays
+        )
+        error, rate, seconds = real.error.max(), real.rate.min(), real.seconds.max()
+        text = f"error {error:.3f}, {rate:.1%} of delays right, {seconds:.1f} s"
+        met = error < 0.02 and rate >= 0.94 and seconds < 5
+        yield row(
+            "Real 5G delays, `max_delay=30`: worst of 100 seeds", text, "< 0.02, ≥ 94%, < 5 s", met
+        )
+    if whole := gas_furnace():
+        yield from furnace(whole)
