@@ -4,15 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from delaylib.checks import Array
 from delaylib.multirate.delays import DelayLaw, Uniform
 from delaylib.multirate.fitting.choose import Chooser, Comparison, Move, resized
 from delaylib.multirate.fitting.climb import FINE, climb
 from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
 from delaylib.multirate.fitting.refuse import (
+    close_rival,
     refuse_chance,
     refuse_lockstep,
     refuse_poor_inputs,
-    refuse_rivals,
     refuse_undetermined,
 )
 from delaylib.multirate.fitting.scan import scan
@@ -32,8 +33,8 @@ def estimate(
     law: type[DelayLaw] | None,
     noise: Noise | None,
     iterations: int,
-) -> tuple[Candidate, tuple[Comparison, ...]]:
-    """The chosen estimate, and all that it was compared with."""
+) -> tuple[Candidate, tuple[Comparison, ...], Array | None]:
+    """The chosen estimate, all that it was compared with, and any close rival's θ."""
     refuse_poor_inputs(records, model or FIR(3))
     few, stretch = sample(records, model, max_delay), known_stretch(records)
     lags = max(2, min(MOST_LAGS, stretch // 5))
@@ -73,8 +74,7 @@ def estimate(
             break
         chooser.rivals.append(best)
         best = chooser.improve(top)
-    if best.stop == "settled":
-        refuse_rivals(best, chooser.rivals)
+    rival = close_rival(best, chooser.rivals) if best.stop == "settled" else None
     if not model or max_delay is None:
         refuse_lockstep(best)
     if model:
@@ -91,7 +91,7 @@ def estimate(
         refuse_chance(best, lags)
         # An input that excites no more than the chosen model could not have shown a longer one.
         refuse_poor_inputs(records, resized(problem.model, later=1))
-    return best, comparisons
+    return best, comparisons, rival
 
 
 def _as_asked(chooser: Chooser, best: Candidate, model: Model, max_delay: int | None) -> Candidate:

@@ -61,10 +61,8 @@ def fit(
         refuse_size("the model's lags", model.reach * records[0].inputs, "shorten it", 10**6)
 
     laws = DELAYS[delays], NOISES[noise]
-    best, comparisons = estimate(
-        records, model, max_delay, *laws, whole("iterations", iterations, 1)
-    )
-    result = Fit.of(best, comparisons, Asked(model, max_delay, delays, noise))
+    found = estimate(records, model, max_delay, *laws, whole("iterations", iterations, 1))
+    result = Fit.of(*found, Asked(model, max_delay, delays, noise))
     if not result.converged:
         warnings.warn(f"the fit has not converged: {result.reason}", stacklevel=2)
     return result

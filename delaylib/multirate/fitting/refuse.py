@@ -119,26 +119,35 @@ def _response(candidate: Candidate) -> Array:
     return np.asarray((x - x.mean())[problem.grid.index])
 
 
-def refuse_rivals(best: Candidate, rivals: list[Candidate]) -> None:
-    """Raise if another maximum is as likely, and further off than noise can explain."""
-    state, index = best.state, best.problem.grid.index
+def close_rival(best: Candidate, rivals: list[Candidate]) -> Array | None:
+    """The θ of another maximum that is about as likely, and further off than noise can explain.
+
+    Raises if the tie is exact, or the two responses differ by more than a fifth.
+    """
+    state, outputs = best.state, len(best.problem.grid.y)
     memory = state.noise.correlation or 0
-    variance = state.noise.std**2 * len(state.theta) / index.shape[1] * (1 + memory) / (1 - memory)
-    for rival in rivals:
-        if rival.problem is best.problem and rival.score > best.score - TIE:
-            ours, theirs = _response(best), _response(rival)
-            # The same response a sample later is no rival: the delays take up the difference.
-            gaps = (ours - theirs, ours[1:] - theirs[:-1], ours[:-1] - theirs[1:])
-            distance = min(np.mean(gap**2) for gap in gaps if gap.size)
-            if distance > max(10 * variance, 0.01 * ours.var()):
-                shown = [np.array2string(c.theta, 200, 3, threshold=8) for c in (best, rival)]
-                error = AmbiguousError(
-                    f"different responses fit equally well, such as θ = {shown[0]} and {shown[1]}, "
-                    "so none is returned. This happens when the input is held for exactly the "
-                    "output period, or outputs are few; vary the input between outputs, or add data"
-                )
-                error.thetas = (best.theta, rival.theta)
-                raise error
+    variance = state.noise.std**2 * len(state.theta) / outputs * (1 + memory) / (1 - memory)
+    close = None
+    for rival in sorted(rivals, key=lambda candidate: candidate.score):
+        if rival.problem is not best.problem or rival.score < best.score - TIE:
+            continue
+        ours, theirs = _response(best), _response(rival)
+        # The same response a sample later is no rival: the delays take up the difference.
+        gaps = (ours - theirs, ours[1:] - theirs[:-1], ours[:-1] - theirs[1:])
+        distance = min(np.mean(gap**2) for gap in gaps if gap.size)
+        if distance < 10 * variance:
+            continue
+        close = rival.theta
+        if abs(rival.score - best.score) < 0.01 or distance > 0.04 * ours.var():
+            shown = [np.array2string(c.theta, 200, 3, threshold=8) for c in (best, rival)]
+            error = AmbiguousError(
+                f"different responses fit equally well, such as θ = {shown[0]} and {shown[1]}, "
+                "so none is returned. This happens when the input is held for exactly the "
+                "output period, or outputs are few; vary the input between outputs, or add data"
+            )
+            error.thetas = (best.theta, rival.theta)
+            raise error
+    return close
 
 
 def refuse_lockstep(candidate: Candidate) -> None:

@@ -50,11 +50,14 @@ class Fit:
     used: Array  # false where an output's input history is unknown
     outliers: Array  # the numbers of the outputs that are more likely glitches than not
     comparisons: tuple[Comparison, ...]  # what was tried, best first
+    rival: Array | None  # a somewhat different θ that fits nearly as well, if one was found
     asked: Asked  # the arguments of `fit`
     best: Candidate  # the loop's last state; internal
 
     @classmethod
-    def of(cls, best: Candidate, comparisons: tuple[Comparison, ...], asked: Asked) -> Self:
+    def of(
+        cls, best: Candidate, comparisons: tuple[Comparison, ...], rival: Array | None, asked: Asked
+    ) -> Self:
         problem, state, stop = best
         used, size = problem.grid.used, problem.max_delay + 1
         prior = state.delays.probabilities if state.delays.name == "uniform" else best.occupancy
@@ -80,6 +83,7 @@ class Fit:
             used=used,
             outliers=np.flatnonzero(used)[state.belief.good.sum(axis=0) < 0.5],
             comparisons=comparisons,
+            rival=rival,
             asked=asked,
             best=best,
         )
@@ -91,7 +95,8 @@ class Fit:
     @cached_property
     def covariance(self) -> Array:
         """Of θ, allowing for the unknown delays and the chosen laws. Computed when first asked."""
-        return covariance(self.best)
+        apart = 0 * self.theta if self.rival is None else self.rival - self.theta
+        return np.asarray(covariance(self.best) + np.outer(apart, apart) / 2)
 
     @property
     def stderr(self) -> Array:

@@ -32,7 +32,7 @@ def _span(fit: "Fit", samples: float, digits: int = 6) -> str:
 
 def summarise(fit: "Fit") -> str:
     sections = {
-        "Warning": [*([] if fit.converged else [f"Not converged: {fit.reason}."]), *fit.advice],
+        "Warning": _warnings(fit),
         "Data": _data(fit),
         "Model": _model(fit),
         "Delays": _delays(fit),
@@ -45,6 +45,18 @@ def summarise(fit: "Fit") -> str:
         wrapped = [line for text in paragraphs for line in textwrap.wrap(text, 88)]
         lines += [f"{'' if k else title:10}{line}" for k, line in enumerate(wrapped)]
     return "\n".join(lines)
+
+
+def _warnings(fit: "Fit") -> Iterator[str]:
+    if not fit.converged:
+        yield f"Not converged: {fit.reason}."
+    if fit.rival is not None:
+        theta = np.array2string(fit.rival, 200, 3, threshold=8)
+        yield (
+            f"Another response fits nearly as well: θ = {theta}. "
+            "The standard errors are widened to take it in."
+        )
+    yield from fit.advice
 
 
 def _data(fit: "Fit") -> Iterator[str]:

@@ -163,6 +163,20 @@ def test_10_a_stepwise_input(seed):
             dl.fit(held(4, seed), *arguments)
 
 
+@pytest.mark.parametrize("seed", [70_031, 70_070, 70_073, 70_083])
+def test_10_a_near_tie_never_gets_narrow_intervals(seed):
+    """Records on which a second maximum is known to be within a factor e² of the first."""
+    u = np.random.default_rng([seed, 1]).normal(size=800).repeat(5)[:800]
+    try:
+        fit = dl.fit(EXAMPLE1.simulate(seed, u=u).record, MODEL, 3)
+    except dl.AmbiguousError as error:
+        assert min(EXAMPLE1.error(error.thetas)) < 0.15
+    else:
+        assert "nearly as well" in fit.summary()
+        assert (np.abs(fit.theta - THETA) < 3 * fit.stderr).all()
+        assert fit.stderr.max() > 0.1
+
+
 @pytest.mark.parametrize("seed", range(5))
 @pytest.mark.parametrize("order", [6, 9])
 def test_11_no_jitter(seed, order):
