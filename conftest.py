@@ -6,7 +6,7 @@ import pytest
 from nbval.plugin import IPyNbCell
 
 from delaylib.compendium.reproduce import moved, results
-from delaylib.compendium.runner import ONE_THREAD
+from delaylib.compendium.running.runner import ONE_THREAD
 
 os.environ.update(ONE_THREAD)
 

@@ -7,6 +7,7 @@ dependencies:
   - python=3.13
   - pip
   - control=0.10.2
+  - distributed=2026.8.0
   - hypothesis=6.170.1
   - ipykernel=7.4.0
   - jupyter_client=8.10.0

@@ -1,5 +1,7 @@
 """System identification from slow, randomly late outputs and from weak inputs."""
 
+from typing import TYPE_CHECKING, Any
+
 from delaylib.multirate.files.read import read_record
 from delaylib.multirate.fitting.fit import fit
 from delaylib.multirate.fitting.refuse import AmbiguousError
@@ -13,6 +15,9 @@ from delaylib.multirate.steps import EGD, EM, EMD
 from delaylib.recursive.armax import ARMAX
 from delaylib.recursive.estimators import least_squares, regressors, stochastic_gradient
 from delaylib.recursive.excitation import excitation
+
+if TYPE_CHECKING:
+    from delaylib.compendium.sweeping.sweep import sweep
 
 __all__ = [
     "ARMAX",
@@ -35,4 +40,13 @@ __all__ = [
     "regressors",
     "simulate",
     "stochastic_gradient",
+    "sweep",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name != "sweep":
+        raise AttributeError(f"module 'delaylib' has no attribute {name!r}")
+    from delaylib.compendium.sweeping.sweep import sweep  # it loads pandas and Jupyter
+
+    return sweep

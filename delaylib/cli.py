@@ -3,7 +3,7 @@
 import json
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
@@ -29,20 +29,6 @@ def _plain_errors() -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-@contextmanager
-def _progress() -> Iterator[Callable[[int, int, str], None]]:
-    from rich import progress
-    from rich.console import Console
-
-    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
-    label = progress.TextColumn("{task.description}", markup=False)
-    with progress.Progress(*columns, label, console=Console(stderr=True)) as bar:
-        task = bar.add_task("", total=None)
-        yield lambda done, total, name: bar.update(
-            task, completed=done, total=total, description=name
-        )
-
-
 @app.command()
 def reproduce(
     notebooks: Annotated[
@@ -55,8 +41,8 @@ def reproduce(
     """Execute the notebooks and rebuild every figure, table and claim."""
     from delaylib.compendium.reproduce import reproduce
 
-    with _plain_errors(), _progress() as progress:
-        rebuilt = reproduce(notebooks or (), out, progress)
+    with _plain_errors():
+        rebuilt = reproduce(notebooks or (), out)
     print(f"Rebuilt {rebuilt.figures} figures and {rebuilt.tables} tables in {rebuilt.out}.")
     if rebuilt.moved:
         print("These differ from the published numbers:", *rebuilt.moved, sep="\n  ")
@@ -136,6 +122,31 @@ def fit(
             }
             parameters = files | reading | shape | laws | {"max_delay": max_delay}
             pages.write_report(report, f"{output}, from {file.name}", parameters)
+
+
+@app.command()
+def sweep(
+    notebook: Annotated[str, Argument(help="A number (01) or a path.")],
+    values: Annotated[list[str], Argument(help="Such as seed=0:100 noise_std=0.05,0.1")],
+    out: Annotated[Path, Option(help="The folder for results.csv and the notebooks.")],
+    jobs: Annotated[int | None, Option(help="Runs at once. Default: one per core.")] = None,
+    table_only: Annotated[
+        bool, Option("--table-only", help="Draw no figures; keep only failed notebooks.")
+    ] = False,
+    scheduler: Annotated[str | None, Option(help="The address of a Dask scheduler.")] = None,
+    timeout: Annotated[float, Option(help="Seconds that one run may take.")] = 3600,
+) -> None:
+    """Execute a notebook for every combination of values. Repeat the command to resume."""
+    from delaylib.compendium.sweeping.sweep import parse_grid, sweep
+
+    with _plain_errors():
+        options: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "timeout": timeout}
+        table = sweep(notebook, parse_grid(notebook, values), out, table_only=table_only, **options)
+    failed = table[table.status == "failed"]
+    print(f"{len(table) - len(failed)} ok, {len(failed)} failed: {out / 'results.csv'}")
+    for cause, name in failed[["cause", "notebook"]][:5].itertuples(index=False):
+        print(f"{out / name}: {cause}", file=sys.stderr)
+    raise typer.Exit(1 if len(failed) else 0)
 
 
 @app.command()

@@ -62,6 +62,7 @@ def error_axes(ax: Axes, title: str = "") -> None:
     """Label a plot of the relative error against the iteration."""
     ax.set(xlabel="iteration k", ylabel="relative error δ", yscale="log", title=title)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    ax.minorticks_off()
     ax.legend()
 
 

@@ -15,7 +15,8 @@ from typer.testing import CliRunner
 
 import delaylib as dl
 from delaylib.cli import app
-from delaylib.compendium import own_data, paths, runner
+from delaylib.compendium import own_data, paths
+from delaylib.compendium.running import runner
 
 TAPS = [1.0, -0.5, 0.4, 0.8]
 COLUMNS = ["--input", "a", "b", "--output", "y", "--time", "t"]

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 TAG = "delaylib"
+TABLE_ONLY = "DELAYLIB_TABLE_ONLY"  # the environment variable that turns drawing off
 VERDICTS = ("does not hold", "holds once corrected", "open", "holds")
 CLAIM_COLUMNS = ["paper", "where", "claim", "published", "recomputed", "verdict", "notebook"]
 

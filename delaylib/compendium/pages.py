@@ -2,15 +2,16 @@
 
 import html
 import re
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import nbformat
 from nbconvert.exporters.html import HTMLExporter
 from nbconvert.filters.markdown_mistune import markdown2html_mistune
 
-from delaylib.compendium import paths, runner
+from delaylib.compendium import paths
+from delaylib.compendium.running import pool, runner
 
 # nbconvert's templates fetch scripts, and a report must stand alone.
 PAGE = """<!DOCTYPE html>
@@ -59,11 +60,9 @@ def write_report(target: Path, title: str, parameters: Mapping[str, Any]) -> Non
     """Run the cells of notebook 08 that are tagged `report`, and write them as one page."""
     notebook = runner.read(paths.find_notebook("08"))
     notebook.cells = [cell for cell in notebook.cells if "report" in cell.metadata.get("tags", ())]
-    run = runner.execute(notebook, parameters)
-    if run.error:
-        raise ValueError(f"the report failed in {run.error}")
-    body = "".join(map(_cell, run.notebook.cells))
-    page = PAGE.format(title=html.escape(title), body=body)
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        Path(folder, "page").write_text(page, "utf-8")
-        Path(folder, "page").replace(target)
+    with pool.local(1) as workers:
+        ((_, run),) = workers.run([(None, runner.Job(nbformat.writes(notebook), dict(parameters)))])
+    if run.cause:
+        raise ValueError(f"the report failed: {run.cause}")
+    body = "".join(map(_cell, nbformat.reads(run.notebook, 4).cells))
+    paths.write_whole(target, PAGE.format(title=html.escape(title), body=body))

@@ -1,5 +1,6 @@
-"""Where the notebooks and their data are, in a checkout or installed."""
+"""Where the notebooks and their data are, in a checkout or installed; and safe writing."""
 
+import os
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
@@ -26,14 +27,25 @@ def notebooks() -> list[Path]:
     return sorted((HOME / "notebooks").glob("[0-9][0-9]_*.ipynb"))
 
 
-def find_notebook(name: str | Path) -> Path:
+def find_notebook(name: str | int | os.PathLike[str]) -> Path:
     """A notebook by its path, or by its number in the compendium."""
+    name = str(name)
     if Path(name).suffix == ".ipynb" and Path(name).is_file():
         return Path(name).resolve()
     numbered = {path.name[:2]: path for path in notebooks()}
-    if str(name).zfill(2) not in numbered:
+    if name.zfill(2) not in numbered:
         raise ValueError(
-            f"there is no notebook {str(name)!r}; give the path of an .ipynb file, "
+            f"there is no notebook {name!r}; give the path of an .ipynb file, "
             f"or one of {', '.join(numbered)}"
         )
-    return numbered[str(name).zfill(2)]
+    return numbered[name.zfill(2)]
+
+
+def write_whole(path: Path, text: str) -> None:
+    """Replace a file at a stroke, so that an interruption leaves the old one or the new."""
+    draft = path.with_name(f".{path.name}.{os.getpid()}.part")
+    try:
+        draft.write_text(text, "utf-8", newline="")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

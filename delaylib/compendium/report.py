@@ -7,6 +7,7 @@ metadata, with the numbers behind it; `outputs.py` reads the tags back from an e
 import base64
 import io
 import math
+import os
 import re
 from collections.abc import Callable
 from typing import Any
@@ -15,7 +16,7 @@ import pandas as pd
 from IPython.display import display
 
 from delaylib import plotting
-from delaylib.compendium.outputs import TAG, VERDICTS
+from delaylib.compendium.outputs import TABLE_ONLY, TAG, VERDICTS
 
 Drawing = Callable[[Any, pd.DataFrame], object]
 
@@ -76,6 +77,8 @@ def figure(name: str, frame: pd.DataFrame, **layout: Any) -> Callable[[Drawing],
     """
 
     def render(draw: Drawing) -> None:
+        if os.environ.get(TABLE_ONLY):
+            return _show({"text/plain": name}, _stored(name, frame))
         png = io.BytesIO()
         with plotting.canvas(**layout) as (canvas, axes):
             draw(axes, frame)

@@ -1,28 +1,20 @@
 """Execute the notebooks, and publish their figures, tables and claims."""
 
 import json
-import os
-import platform
 import tempfile
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import pandas as pd
 
-from delaylib.compendium import paths, runner
+from delaylib.compendium import paths
 from delaylib.compendium.outputs import CLAIM_COLUMNS, collect, difference
+from delaylib.compendium.running import pool, runner
 
-PACKAGES = ("delaylib", "numpy", "scipy", "numba", "pandas", "matplotlib", "papermill")
 CLAIMS, PROVENANCE = "data/claims.csv", "data/provenance.json"
-
-
-class NotebookError(ValueError):
-    """A notebook failed, so nothing was published."""
 
 
 @dataclass(frozen=True)
@@ -35,11 +27,7 @@ class Rebuilt:
     moved: list[str]
 
 
-def reproduce(
-    names: Sequence[str] = (),
-    out: Path | None = None,
-    progress: Callable[[int, int, str], None] = lambda done, total, name: None,
-) -> Rebuilt:
+def reproduce(names: Sequence[str] = (), out: Path | None = None) -> Rebuilt:
     """Rebuild the named notebooks, or all, in `out`. The overview always runs, and runs last."""
     out = (out or (paths.HOME if paths.IN_CHECKOUT else Path.cwd())).resolve()
     overview, *rest = paths.notebooks()
@@ -51,30 +39,32 @@ def reproduce(
     out.mkdir(parents=True, exist_ok=True)
 
     executed: dict[Path, Any] = {}
-    progress(0, len(chosen) + 1, "")
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
-        try:
-            futures = {pool.submit(_execute, path): path for path in chosen.values()}
-            for future in as_completed(futures):
-                executed[futures[future]] = future.result()
-                progress(len(executed), len(chosen) + 1, futures[future].stem)
-        finally:
-            pool.shutdown(cancel_futures=True)
+    with pool.local() as workers, pool.progress_bar(len(chosen) + 1) as count:
 
-    files = {CLAIMS: _claims(executed, out / CLAIMS).encode()}
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "claims.csv").write_bytes(files[CLAIMS])
-        executed[overview] = _execute(overview, claims_file=f"{folder}/claims.csv")
-    progress(len(executed), len(executed), overview.stem)
+        def execute(notebooks: Sequence[Path], **parameters: str) -> None:
+            sources = {path: runner.read(path) for path in notebooks}
+            jobs = ((p, runner.Job(nbformat.writes(nb), parameters)) for p, nb in sources.items())
+            for path, run in workers.run(jobs):
+                if run.cause:
+                    raise ValueError(
+                        f"{path.name}, {run.cause}\nThe published files are unchanged."
+                    )
+                executed[path] = _with_outputs(sources[path], nbformat.reads(run.notebook, 4))
+                count(path.stem)
+
+        execute([*chosen.values()])
+        files = {CLAIMS: _claims(executed, out / CLAIMS).encode()}
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "claims.csv").write_bytes(files[CLAIMS])
+            execute([overview], claims_file=f"{folder}/claims.csv")
 
     earlier = {name for entry in provenance.values() for name in entry["files"]}
-    versions = {"python": platform.python_version()} | {name: version(name) for name in PACKAGES}
     for path, notebook in executed.items():
         made = results(notebook.cells)
         files |= made | {f"notebooks/{path.name}": (nbformat.writes(notebook) + "\n").encode()}
-        provenance[path.stem] = {"files": sorted(made), "packages": versions}
+        provenance[path.stem] = {"files": sorted(made), "packages": runner.versions()}
         if path.parent != out / "notebooks":
-            provenance[path.stem]["copy_of"] = runner.fingerprint(notebook)
+            provenance[path.stem]["copy_of"] = _fingerprint(notebook)
     files[PROVENANCE] = (json.dumps(provenance, indent=1, sort_keys=True) + "\n").encode()
     stale = earlier - {name for entry in provenance.values() for name in entry["files"]}
 
@@ -106,13 +96,9 @@ def moved(files: dict[str, bytes]) -> list[str]:
     return lines
 
 
-def _execute(path: Path, **parameters: str) -> Any:
-    """The executed notebook, without what differs from run to run."""
-    source = runner.read(path)
-    run = runner.execute(source, parameters)
-    if run.error:
-        raise NotebookError(f"{path.name}, {run.error}\nThe published files are unchanged.")
-    cells = [cell for cell in run.notebook.cells if "injected-parameters" not in cell.metadata.tags]
+def _with_outputs(source: Any, executed: Any) -> Any:
+    """The notebook with its new outputs, and nothing else that differs from run to run."""
+    cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.tags]
     code = [pair for pair in zip(source.cells, cells, strict=True) if pair[0].cell_type == "code"]
     for count, (cell, done) in enumerate(code, 1):
         cell.outputs, cell.execution_count = done.outputs, count
@@ -138,12 +124,16 @@ def _claims(executed: dict[Path, Any], earlier: Path) -> str:
     return str(pd.DataFrame(rows, columns=CLAIM_COLUMNS).to_csv(index=False, lineterminator="\n"))
 
 
+def _fingerprint(notebook: Any) -> str:
+    return runner.digest(cell.source for cell in notebook.cells)
+
+
 def _refuse_to_overwrite_edits(source: Path, target: Path, provenance: dict[str, Any]) -> None:
     known = {
-        runner.fingerprint(runner.read(source)),
+        _fingerprint(runner.read(source)),
         provenance.get(source.stem, {}).get("copy_of"),
     }
-    if target.exists() and runner.fingerprint(runner.read(target)) not in known:
+    if target.exists() and _fingerprint(runner.read(target)) not in known:
         raise ValueError(
             f"{target} has edits that a rebuild would overwrite; move it away, choose another "
             "--out, or give its path to run it as it is"

@@ -6,9 +6,10 @@ import re
 import pandas as pd
 import pytest
 
-from delaylib.compendium import pages, paths, runner
+from delaylib.compendium import pages, paths
 from delaylib.compendium.outputs import collect
 from delaylib.compendium.reproduce import moved, results
+from delaylib.compendium.running import runner
 
 NOTEBOOKS = {path.stem: runner.read(path) for path in paths.notebooks()}
 CLAIMS = pd.read_csv(paths.HOME / "data/claims.csv", dtype=str, keep_default_na=False)

@@ -89,8 +89,8 @@ def draw(fit: "Fit", axes: Any) -> None:
     if suspect.any():
         clipped = errors[suspect].clip(-edge, edge)
         residuals.plot(used[shown][suspect], clipped, "x", label="outliers (clipped)")
-        residuals.margins(y=0.25)
-        residuals.legend(loc="upper right")
+        residuals.margins(y=0.3)
+        residuals.legend(loc="upper right", frameon=True)
     residuals.set(title="Residuals at those delays, which flatter", xlabel=clock, ylabel=output)
 
     if (held := fit.validation) is None:

@@ -171,6 +171,8 @@ def _check(fit: "Fit") -> Iterator[str]:
             f"model explains {held.explained:z.0%} of the variance of the {len(held.outputs):,} "
             f"held-back outputs. The jitter and noise found would allow about {held.ceiling:z.0%}."
         )
+        if fit.delay_law == "markov":
+            yield "Bursts can give one quarter a mix of delays of its own, and so a lower share."
     if fit.converged:
         yield f"Converged: {fit.reason}, at a log-likelihood of {fit.log_likelihood:.2f}."
 

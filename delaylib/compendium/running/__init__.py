@@ -1,0 +1,1 @@
+"""Executing notebooks with papermill, for `reproduce`, `sweep` and reports."""

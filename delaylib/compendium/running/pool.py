@@ -1,0 +1,97 @@
+"""Many jobs at once: on this machine's cores, or on a Dask cluster."""
+
+import uuid
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from rich import progress
+from rich.console import Console
+
+import delaylib
+from delaylib.compendium.running.runner import CORES, Job, Run, Runner, digest, versions
+
+Key = TypeVar("Key")
+
+
+class Pool(NamedTuple):
+    executor: Executor
+    execute: Callable[[Job], Run]
+    width: int  # jobs in flight; bounded, so that memory does not grow with the sweep
+
+    def run(self, jobs: Iterable[tuple[Key, Job]]) -> Iterator[tuple[Key, Run]]:
+        """Each job's key and outcome, as they finish."""
+        waiting = iter(jobs)
+        running: dict[Future[Run], Key] = {}
+        while True:
+            for key, job in islice(waiting, self.width - len(running)):
+                running[self.executor.submit(self.execute, job)] = key
+            if not running:
+                return
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                yield running.pop(future), future.result()
+
+
+@contextmanager
+def local(jobs: int | None = None) -> Iterator[Pool]:
+    """Threads are enough, since each only waits for its server."""
+    runner, width = Runner(), jobs or CORES
+    with ThreadPoolExecutor(width) as executor:
+        try:
+            yield Pool(executor, runner.execute, width)
+        finally:
+            runner.close()
+
+
+@contextmanager
+def cluster(address: str, jobs: int | None = None) -> Iterator[Pool]:
+    """Notebooks travel with the jobs and come back with the outcomes, so no disk is shared."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError("a scheduler needs Dask; install delaylib's `dask` extra") from None
+    with Client(address, timeout=10, set_as_default=False) as client:
+        client.wait_for_workers(1, timeout=60)
+        name = uuid.uuid4().hex
+        executor = client.get_executor(pure=False)
+        try:
+            width = jobs or max(16, 2 * sum(client.nthreads().values()))
+            yield Pool(executor, partial(_on_worker, name, library()), width)
+        finally:
+            executor.shutdown(wait=False)
+            client.run(_release, name, on_error="ignore")
+
+
+def library() -> dict[str, str]:
+    """What decides a run's numbers, apart from the notebook."""
+    sources = sorted(Path(delaylib.__file__).parent.rglob("*.py"))
+    numerical = {name: versions()[name] for name in ("numpy", "scipy", "numba", "pandas")}
+    return numerical | {"delaylib": digest(path.read_text("utf-8") for path in sources)[:16]}
+
+
+_runners: dict[str, Runner] = {}  # on a worker: one for each sweep, so that none outlives its code
+
+
+def _on_worker(name: str, expected: dict[str, str], job: Job) -> Run:
+    if name not in _runners and (found := library()) != expected:
+        differing = ", ".join(key for key in expected if found[key] != expected[key])
+        raise ValueError(f"a worker has another version of {differing}; install the same on all")
+    return _runners.setdefault(name, Runner()).execute(job)
+
+
+def _release(name: str) -> None:
+    _runners.setdefault(name, Runner()).close()
+
+
+@contextmanager
+def progress_bar(total: int, done: int = 0, shown: bool = True) -> Iterator[Callable[[str], None]]:
+    """Yields a function that counts one more job, and shows a label."""
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeElapsedColumn())
+    label = progress.TextColumn("{task.description}", markup=False)
+    with progress.Progress(*columns, label, console=Console(stderr=True), disable=not shown) as bar:
+        task = bar.add_task("", total=total, completed=done)
+        yield lambda text: bar.update(task, advance=1, description=text)

@@ -1,0 +1,1 @@
+"""One notebook, run for every combination of its parameters."""
