@@ -23,6 +23,7 @@ dependencies:
   - openpyxl=3.1.5
   - pandas=3.0.6
   - papermill=2.7.0
+  - psutil=7.2.2
   - pytest=9.1.1
   - pytest-xdist=3.8.0
   - pyyaml=6.0.3

@@ -1,7 +1,7 @@
 import importlib
 import sys
 
-SUITES = ("accuracy", "trouble", "reading", "recursive", "compendium")
+SUITES = ("accuracy", "trouble", "sweeps", "reading", "recursive", "compendium")
 
 missed = 0
 for name in sys.argv[1:] or SUITES:

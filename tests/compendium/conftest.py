@@ -3,8 +3,8 @@ import shutil
 import subprocess
 import sys
 
-import nbformat
 import pytest
+from notebook_writer import write_notebook
 
 from delaylib.compendium import paths
 
@@ -24,14 +24,6 @@ OVERVIEW = """
 from delaylib.compendium import paths
 print(open(claims_file or paths.claims_file()).read())
 """
-
-
-def write_notebook(path, parameters, *sources):
-    cells = [nbformat.v4.new_code_cell(source) for source in (parameters, *sources)]
-    cells[0].metadata.tags = ["parameters"]
-    kernel = {"name": "python3", "display_name": "Python 3", "language": "python"}
-    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
-    return path
 
 
 class Compendium:

@@ -13,6 +13,8 @@ from typing import Any
 import numpy as np
 
 MOST_RUNS = 100_000
+WORDS = {"true": True, "false": False, "none": None, "null": None}
+JSON_WORDS = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*')|\b(true|false|null)\b""")  # outside quotes
 KINDS = {
     bool: "true or false",
     int: "a whole number",
@@ -107,18 +109,11 @@ def parse(assignments: Sequence[str], known: Mapping[str, Any]) -> dict[str, Ite
         if isinstance(_default(name, known), str):
             grid[name] = iter(next(csv.reader([text])) or [""])
         elif "[" in text or "{" in text:
-            spelt = re.sub(r"""("[^"]*"|'[^']*')|\b(true|false|null)\b""", _pythonic, text)
+            spelt = JSON_WORDS.sub(lambda m: m[1] or repr(WORDS[m[2]]), text)
             grid[name] = iter(_literal(f"[{spelt}]", [text]))
         else:
             grid[name] = chain.from_iterable(map(_values, text.split(",")))
     return grid
-
-
-WORDS = {"true": True, "false": False, "none": None, "null": None}
-
-
-def _pythonic(match: re.Match[str]) -> str:
-    return match[1] or repr(WORDS[match[2]])
 
 
 def _values(word: str) -> Iterable[Any]:
