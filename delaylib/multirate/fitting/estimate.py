@@ -60,9 +60,8 @@ def estimate(
     for seed, q in plans:
         found.append(chooser.explore(Problem(few, seed, q, lead, iterations, bool(max_delay))))
         best = max(found, key=lambda candidate: candidate.score)
-        unexplained = best.state.noise.std**2 * (1 - (best.state.noise.correlation or 0) ** 2)
-        if unexplained < (0.07 * best.problem.grid.bulk[1]) ** 2:
-            break  # too little is left for a much better fit to be hiding in it
+        if best.tight:
+            break
     if few is not records:
         chooser = Chooser(widest, chooser.earliest, law, noise)
         whole = replace(best.problem, records=records)

@@ -157,6 +157,12 @@ class Candidate(NamedTuple):
         return np.asarray(self.state.belief.posterior.mean(axis=1))
 
     @property
+    def tight(self) -> bool:
+        """Whether too little is left unexplained for a much better fit to be hiding in it."""
+        noise = self.state.noise
+        return noise.std**2 * (1 - (noise.correlation or 0) ** 2) < (0.07 * self.problem.grid.bulk[1]) ** 2
+
+    @property
     def score(self) -> float:
         """−BIC/2, with small charges for the initial states and for the width of the range."""
         problem, state = self.problem, self.state

@@ -42,12 +42,14 @@ def search(problem: Problem, law: type[DelayLaw], noise: Noise) -> list[Candidat
 
     # A repeat proves less with few outputs per parameter, or when neighbouring delays look alike.
     size, u = len(first.theta), grid.u[:10_000].reshape(-1, problem.records[0].inputs)
-    repeats = int(np.clip(4 * size * delays / outputs, 1, 3))
+    repeats = int(np.clip(4 * size * delays / outputs, not best.tight, 3))
     least = 20 if (np.diff(u, axis=0).var(axis=0) < 1.3 * u.var(axis=0)).any() else 0
     effort = 5000 + grid.index.size * (delays if noise.correlation else 1) * min(1 + size / 16, 8)
     effort += 0 if problem.loop.response.linear else 20_000 + 3 * grid.u.size
     rng, singles = np.random.default_rng(0), np.argsort(np.abs(np.arange(delays) - delays / 2))
     for turn in range(int(min(150, 2e6 / effort)) if problem.max_delay else 0):
+        if repeats <= 0 and turn >= least:
+            break
         if turn % 2 == 0 and turn < 2 * delays:
             start = blind(first.theta, np.eye(delays)[singles[turn // 2]])
         else:
@@ -57,8 +59,6 @@ def search(problem: Problem, law: type[DelayLaw], noise: Noise) -> list[Candidat
         if gain > SAME:
             found.append(best := _slide(trial))
         repeats -= abs(gain) <= SAME
-        if repeats <= 0 and turn >= least:
-            break
     return sorted(found, key=lambda candidate: -candidate.state.log_likelihood)
 
 
@@ -90,7 +90,10 @@ def _slide(best: Candidate) -> Candidate:
         while True:
             good = np.roll(best.state.belief.good, shift, axis=0)
             good[0 if shift > 0 else -1] *= 1e-6  # these outputs fell off the end of the range
-            trial = climb(best.problem, relabel(best, good), beat=best.state.log_likelihood)
+            start = relabel(best, good)
+            if start.noise.std > 1.5 * best.state.noise.std:
+                break  # the shift cut off a tap that matters
+            trial = climb(best.problem, start, beat=best.state.log_likelihood)
             if trial.state.log_likelihood < best.state.log_likelihood + SAME:
                 break
             best = trial
