@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.installed
+SWEEPS := runs/stored
 
-.PHONY: all test lint lab html bench
+.PHONY: all test lint lab html bench sweeps
 
 all: $(READY)  ## execute the notebooks; rebuild figures/ and data/
 	$(BIN)/delaylib reproduce
@@ -25,6 +26,17 @@ html: $(READY)  ## the notebooks as linked pages, in html/
 bench: $(READY)
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[bench]'
 	$(BIN)/python -m benchmarks
+
+# From scratch each time, because a sweep's folder refuses results from changed code.
+sweeps: $(READY)  ## rebuild the sweeps that notebook 10 reads; then run `make`
+	rm -rf $(SWEEPS)
+	$(BIN)/delaylib sweep 01 noise_std=0.03,0.1,0.3,0.6,1 max_delay=1,3,7,15 seed=0:20 \
+		monte_carlo_runs=1 --table-only --out $(SWEEPS)/noise
+	$(BIN)/delaylib sweep 04 \
+		'deltas=[0.0],[0.02],[0.05],[0.1],[0.15],[0.2],[0.3],[0.4],[0.5],[0.75],[1.0],[1.5],[2.0]' \
+		start=100,10000 monte_carlo_runs=1 --table-only --out $(SWEEPS)/delta
+	cp $(SWEEPS)/noise/results.csv data/inputs/sweep_noise.csv
+	cp $(SWEEPS)/delta/results.csv data/inputs/sweep_delta.csv
 
 $(READY): requirements.lock pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.13")'
