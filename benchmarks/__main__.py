@@ -1,7 +1,18 @@
 import importlib
 import sys
 
-SUITES = ("peers", "large", "scaling", "accuracy", "trouble", "sweeps", "reading", "recursive", "compendium")
+SUITES = (
+    "peers",
+    "large",
+    "scaling",
+    "interfaces",
+    "accuracy",
+    "trouble",
+    "sweeps",
+    "reading",
+    "recursive",
+    "compendium",
+)
 
 missed = 0
 for name in sys.argv[1:] or SUITES:

@@ -31,3 +31,5 @@ def run():
         yield row(
             f"Notebook {number}, compiling included", f"{seconds:.0f} s", "< 45 s", seconds < 45
         )
+    seconds = rebuild()
+    yield row("All notebooks, compiling included", f"{seconds:.0f} s", "< 180 s", seconds < 180)

@@ -30,7 +30,9 @@ def dense_em(record, order, iterations):
         w = np.exp(log_w - log_w.max(axis=1, keepdims=True))
         root = np.sqrt(w / w.sum(axis=1, keepdims=True))
         weighted = (root[..., None] * phi).reshape(-1, order)
-        thetas.append(np.linalg.solve(weighted.T @ weighted, (root * record.y[:, None]).ravel() @ weighted))
+        thetas.append(
+            np.linalg.solve(weighted.T @ weighted, (root * record.y[:, None]).ravel() @ weighted)
+        )
     return np.array(thetas)
 
 
@@ -53,7 +55,11 @@ def fit_alone(path, taps, outputs, pole):
     example, record = room(path, taps, outputs, pole)
     seconds, fit = timed(lambda: dl.fit(record, example.model, 3))
     fit.summary()
-    return seconds, example.error(fit.theta), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return (
+        seconds,
+        example.error(fit.theta),
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20,
+    )
 
 
 def run():
@@ -76,5 +82,12 @@ def run():
     ours = emd_until(example, record, error)
     count = first_within(example, dense_em(record, 1000, 16), error)
     theirs, _ = timed(lambda: dense_em(record, 1000, count))
-    text = f"{ours:.2f} against {theirs:.1f} s, to an error of {error:.4f}: {theirs / ours:.0f} times"
-    yield row("`iterate` with EMD, 1,000 taps, against dense NumPy", text, "≥ 20 times", theirs >= 20 * ours)
+    text = (
+        f"{ours:.2f} against {theirs:.1f} s, to an error of {error:.4f}: {theirs / ours:.0f} times"
+    )
+    yield row(
+        "`iterate` with EMD, 1,000 taps, against dense NumPy",
+        text,
+        "≥ 20 times",
+        theirs >= 20 * ours,
+    )

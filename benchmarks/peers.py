@@ -26,13 +26,18 @@ def markov_regression(record, order, max_delay, iterations):
     for shift in range(regimes):
         start = np.full(model.k_params, 1 / regimes)
         for j in range(regimes):
-            start[model.parameters[j, "exog"]] = np.pad(taps[shift : shift + order], (j, max_delay - j))
+            start[model.parameters[j, "exog"]] = np.pad(
+                taps[shift : shift + order], (j, max_delay - j)
+            )
         start[model.parameters["variance"]] = np.var(record.y - lags @ taps)
         # The public `fit` adds a numerical optimiser and a covariance, which only cost time here.
         runs.append(model._fit_em(start, maxiter=iterations, return_params=True))
     best = max(runs, key=lambda run: np.nan_to_num(model.loglike(run), nan=-np.inf))
     # The regimes may have changed places, so each is cut where it holds the most energy.
-    windows = [np.lib.stride_tricks.sliding_window_view(best[model.parameters[j, "exog"]], order) for j in range(regimes)]
+    windows = [
+        np.lib.stride_tricks.sliding_window_view(best[model.parameters[j, "exog"]], order)
+        for j in range(regimes)
+    ]
     return np.mean([cuts[np.square(cuts).sum(axis=1).argmax()] for cuts in windows], axis=0)
 
 
@@ -52,7 +57,7 @@ def attempt(example, estimator, records):
 
 
 def compare(example):
-    """The seconds and errors of each method. statsmodels gets its least iterations that are right."""
+    """Each method's seconds and errors. statsmodels gets the fewest iterations that are right."""
     sims = [example.simulate(FIRST_SEED + k) for k in range(SEEDS)]
     records, order, q = [sim.record for sim in sims], example.model.order, example.max_delay
     for count in ITERATIONS if example.length > 60 * example.period else ITERATIONS[-1:]:
@@ -71,12 +76,17 @@ def compare(example):
 def run():
     for name, example in {"Example 1": EXAMPLE1, "Example 2": EXAMPLE2}.items():
         for length in (example.length, 10 * example.length, 60 * example.period):
-            (ours, errors), (theirs, peer_errors), count, known, ignored = compare(replace(example, length=length))
+            (ours, errors), (theirs, peer_errors), count, known, ignored = compare(
+                replace(example, length=length)
+            )
             outputs, ratio = length // example.period, np.median(errors) / np.median(peer_errors)
             work = f"{name}, {outputs:,} outputs"
-            text = f"{1e3 * ours:.1f} against {1e3 * theirs:.0f} ms ({count} iterations): {theirs / ours:.1f} times"
+            text = f"{1e3 * ours:.1f} against {1e3 * theirs:.0f} ms ({count} iterations)"
+            text += f": {theirs / ours:.1f} times"
             yield row(f"{work}: time", text, "≥ 5 times" * (outputs > 60), theirs >= 5 * ours)
             limit = 1.1 if outputs > 60 else 0.2
-            text = f"{np.median(errors):.4f} against {np.median(peer_errors):.4f}: {ratio:.2f} times"
+            text = (
+                f"{np.median(errors):.4f} against {np.median(peer_errors):.4f}: {ratio:.2f} times"
+            )
             text += f" (delays known {known:.4f}, ignored {ignored:.2f})"
             yield row(f"{work}: median error", text, f"≤ {limit} times", ratio <= limit)

@@ -30,14 +30,20 @@ def cost(model, theta, outputs, trouble):
     record = dl.simulate(model, theta, 4 * outputs, 4, 3, seed=7, **trouble).record
     megabytes = peak_megabytes(lambda: dl.fit(record, model, 3))
     seconds, fit = timed(lambda: dl.fit(record, model, 3), 3 if outputs < 20_000 else 1)
-    assert np.linalg.norm(fit.theta - theta) < 0.15 * np.linalg.norm(theta), (model, outputs, trouble)
+    assert np.linalg.norm(fit.theta - theta) < 0.15 * np.linalg.norm(theta), (
+        model,
+        outputs,
+        trouble,
+    )
     return seconds, megabytes
 
 
 def growth(work, costs):
     costs = np.array(costs)
     time, memory = (costs[1:] / costs[:-1]).max(axis=0)
-    text = ", ".join(f"{seconds:.2g}" if seconds < 10 else f"{seconds:.0f}" for seconds in costs[:, 0])
+    text = ", ".join(
+        f"{seconds:.2g}" if seconds < 10 else f"{seconds:.0f}" for seconds in costs[:, 0]
+    )
     text += f" s; at most {time:.1f} times the time and {memory:.1f} times the memory"
     return row(work, text, "≤ 13 times", max(time, memory) <= 13)
 
@@ -67,4 +73,6 @@ def run():
         right.set(xlabel="taps", title="FIR, 20,000 outputs")
         left.legend()
         right.legend(loc="lower right")
-        figure.savefig(Path(__file__).parents[1] / "docs" / "scaling.png", metadata={"Software": None})
+        figure.savefig(
+            Path(__file__).parents[1] / "docs" / "scaling.png", metadata={"Software": None}
+        )

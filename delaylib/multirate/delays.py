@@ -72,9 +72,10 @@ class Independent:
     def update(self, belief: Belief) -> Self:
         return type(self)(_shares(belief.posterior.sum(axis=1)))
 
-    def parameters(self, outputs: int) -> int:
-        """How many numbers were learned; a delay that never occurs costs none."""
-        return int(np.count_nonzero(self.probabilities * outputs > 0.1)) - 1
+    @property
+    def parameters(self) -> int:
+        """How many numbers are learned."""
+        return len(self.probabilities) - 1
 
     @property
     def vector(self) -> Array:
@@ -97,7 +98,8 @@ class Uniform(Independent):
     def update(self, belief: Belief) -> Self:
         return self
 
-    def parameters(self, outputs: int) -> int:
+    @property
+    def parameters(self) -> int:
         return 0
 
 
@@ -118,24 +120,36 @@ class Markov:
         return cls(Independent.near(counts).probabilities, np.array([0.05, 0.25, 0.35, 0.05, 0.3]))
 
     @cached_property
-    def parts(self) -> Array:
-        """The transition matrix, as (steps + 1, last delay, delay): one term for each weight."""
+    def steps(self) -> Array:
+        """Each step's transition matrix, as (steps, last delay, delay)."""
         size = len(self.probabilities)
-        kinds = [*np.eye(size)[landings(size)], np.tile(self.probabilities, (size, 1))]
-        return np.asarray(self.weights[:, None, None] * kinds)
+        return np.asarray(np.eye(size)[landings(size)])
 
     def infer(self, evidence: Evidence) -> Belief:
-        return _along_chain(self.probabilities, self.parts.sum(axis=0), evidence)
+        stepping = np.tensordot(self.weights[:-1], self.steps, 1)
+        return _along_chain(
+            self.probabilities, stepping + self.weights[-1] * self.probabilities, evidence
+        )
 
     def update(self, belief: Belief) -> Self:
         assert belief.moves is not None
-        counts = self.parts * (belief.moves[:-1] / self.parts.sum(axis=0))
-        fresh = counts[-1].sum(axis=0) + belief.moves[-1]
-        return type(self)(_shares(fresh), _shares(counts.sum(axis=(1, 2)) + 1e-300))
+        moves, first = belief.moves[:-1], belief.moves[-1]
+        weights, fresh = self.weights, self.probabilities
+        # Sharing the moves among steps and draws is a slow little EM of its own. Its turns cost
+        # nothing beside a long record's forward–backward pass, so take many.
+        for _ in range(1 + min(belief.posterior.size // 500, 300)):
+            ratios = moves / (np.tensordot(weights[:-1], self.steps, 1) + weights[-1] * fresh)
+            drawn = weights[-1] * fresh * ratios.sum(axis=0)
+            stepped = weights[:-1] * np.tensordot(self.steps, ratios)
+            weights, fresh = (
+                _shares(np.append(stepped, drawn.sum()) + 1e-300),
+                _shares(drawn + first),
+            )
+        return type(self)(fresh, weights)
 
-    def parameters(self, outputs: int) -> int:
-        draws = self.probabilities * (self.weights[-1] * outputs + 1)
-        return max(int(np.count_nonzero(draws > 0.1)) - 1, 0) + len(STEPS)
+    @property
+    def parameters(self) -> int:
+        return len(self.probabilities) - 1 + len(STEPS)
 
     @property
     def vector(self) -> Array:

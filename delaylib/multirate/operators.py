@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import scipy
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.linalg import lapack
 
 from delaylib.checks import Array
 
@@ -168,7 +167,7 @@ class Curvature:
     def solve(self, gradient: Array) -> Array:
         """Q⁻¹ g, by Cholesky's method."""
         self.solves += 1
-        factor, move, failed = lapack.dposv(self.matrix, gradient)
+        factor, move, failed = scipy.linalg.lapack.dposv(self.matrix, gradient)
         if failed or (factor.diagonal() ** 2 <= SINGULAR * self.matrix.diagonal()).any():
             raise SingularError
         return np.asarray(move)

@@ -91,7 +91,8 @@ def _code(notebook: Any) -> dict[str, str]:
     """Digests of the notebook's code, and of the modules that it imports from this directory."""
     code = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
     found = {"the notebook": runner.digest(code)[:16]}
-    for name in re.findall(r"^\s*(?:from|import) (\w+)", "\n".join(code), re.MULTILINE):
+    lines = re.findall(r"^\s*(?:from \w+|import .*)", "\n".join(code), re.MULTILINE)
+    for name in re.findall(r"\w+", " ".join(lines)):
         if name != "delaylib" and (
             files := [*Path().glob(f"{name}.py"), *sorted(Path(name).rglob("*.py"))]
         ):

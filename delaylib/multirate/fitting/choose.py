@@ -2,21 +2,20 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
-import scipy
 
-from delaylib.checks import Array
 from delaylib.multirate.delays import DelayLaw, Independent, Markov, Uniform
 from delaylib.multirate.fitting import hints
 from delaylib.multirate.fitting.climb import climb
-from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
+from delaylib.multirate.fitting.orders import delayed, guess, other_orders, plainer
+from delaylib.multirate.fitting.problem import Candidate, Problem
 from delaylib.multirate.fitting.refuse import refuse_few_outputs
 from delaylib.multirate.fitting.search import SAME, search
-from delaylib.multirate.models import FIR, Model
+from delaylib.multirate.models import Model
 from delaylib.multirate.noise import QUIETEST, Noise
-from delaylib.multirate.output_error import OutputError
 
 
 class Comparison(NamedTuple):
@@ -37,13 +36,6 @@ class Move(NamedTuple):
     first: int | None
     law: type[DelayLaw]
     noise: Noise
-
-
-def resized(model: Any, earlier: int = 0, later: int = 0) -> Model:
-    """A linear model with more taps, or fewer, at each end."""
-    name = "order" if isinstance(model, FIR) else "numerator"
-    taps = getattr(model, name) + earlier + later
-    return replace(model, dead_time=model.dead_time - earlier, **{name: taps})  # type: ignore[no-any-return]
 
 
 @dataclass
@@ -110,7 +102,9 @@ class Chooser:
                 good = (
                     good.take(old, axis=0, mode="clip") * ((old >= 0) & (old < len(good)))[:, None]
                 )
-            start = problem.restart(_guess(problem, best), good + 1e-12, move.law, move.noise)
+            start = problem.restart(guess(problem, best), good + 1e-12, move.law, move.noise)
+        if move.first is None:  # it began wide, and has no head start to be judged by
+            return self._trimmed(self.note(climb(problem, start)))
         saved = Candidate(problem, start, "").score - start.log_likelihood
         saved -= best.score - state.log_likelihood
         return self.note(climb(problem, start, beat=state.log_likelihood - max(saved, 0) - 2))
@@ -137,26 +131,18 @@ class Chooser:
 
     def _trimmed(self, best: Candidate) -> Candidate:
         """Drop the delays that never occur from both ends of the range."""
-        problem, state, _ = best
+        problem = best.problem
         real = np.flatnonzero(best.occupancy * len(problem.grid.y) > 0.1)
         first, last = int(real[0]), int(real[-1])
         if self.law is Uniform or last - first == problem.max_delay:
             return best
-        law = type(state.delays) if last > first else self.law or Independent
-        return self.attempt(
-            best, Move(_later(problem.model, first), last - first, first, law, state.noise)
-        )
+        return self.attempt(best, self._ranging(best, first, last))
 
     def _moves(self, best: Candidate) -> Iterator[Move]:
+        """The neighbours worth trying, the likeliest to help first."""
         problem, state, _ = best
         model, q, noise = problem.model, problem.max_delay, state.noise
         here = Move(model, q, 0, type(state.delays), noise)
-
-        def ranging(first: int, last: int) -> Iterator[Move]:
-            if model.dead_time + first >= 0 and first <= last:
-                law = here.law if last > first else self.law or Independent
-                yield Move(_later(model, first), last - first, first, law, noise)
-
         strays = noise.outliers is not None or hints.outliers(best)
         if self.noise is None and noise.std > 10 * QUIETEST * problem.grid.bulk[1]:
             if noise.outliers is None and strays:
@@ -164,93 +150,43 @@ class Chooser:
             if noise.correlation is None and hints.memory(best):
                 yield here._replace(noise=replace(noise, correlation=0.5))
         if self.law is None and q:
-            yield from ranging(common := int(best.occupancy.argmax()), common)
+            yield self._ranging(best, common := int(best.occupancy.argmax()), common)
             if here.law is Independent and hints.bursts(best):
                 yield here._replace(law=Markov)
         if self.law is not Uniform:
-            # What an end of the range is worth before refitting, which can only lower it.
-            ends = state.belief.posterior[[0, -1]].clip(max=1 - 1e-15)
-            worth = -np.log1p(-ends).sum(axis=1) - ends.sum(axis=1)
-            for span, value in zip(((1, q), (0, q - 1)), worth, strict=True):
-                if value < 50 + len(problem.grid.y) / 20:
-                    yield from ranging(*span)
-            room = 0 if self.earliest is None else model.dead_time - self.earliest
-            yield from ranging(0, q + 1)
-            yield from ranging(-1, q)
-            if strays:  # they may be ordinary outputs, with delays far outside the range
-                yield from ranging(-room, self.widest - room)
-            for shift in (-1, 1):  # the same delays, for a response that is earlier or later
-                yield from (move._replace(first=0) for move in ranging(shift, q + shift))
-        if self.earliest is None and isinstance(model, Linear):
-            yield from (here._replace(model=other) for other in _other_orders(model))
-        if (
-            self.earliest is None
-            and isinstance(model, OutputError)
-            and model.reach + model.denominator > model.dead_time + 1
-        ):
-            # Spare taps or poles may be making up for delays that are in the wrong order.
+            yield from self._other_ranges(best, strays)
+        if self.earliest is None:
+            yield from (here._replace(model=other) for other in other_orders(best))
             wider = min(q + 4, self.widest)
-            for dead_time in range(max(0, model.dead_time - 3), model.dead_time + 1):
-                for poles in sorted({1, model.denominator}):
-                    yield Move(
-                        OutputError(1, poles, dead_time),
-                        wider,
-                        None,
-                        self.law or Independent,
-                        noise,
-                    )
+            for other in plainer(model):
+                yield Move(other, wider, None, self.law or Independent, noise)
         if self.law is None and here.law is Markov:
             yield here._replace(law=Independent)
-        if self.noise is None:
-            for simpler in (replace(noise, outliers=None), replace(noise, correlation=None)):
-                if simpler != noise:
-                    yield here._replace(noise=simpler)
+        for simpler in (replace(noise, outliers=None), replace(noise, correlation=None)):
+            if self.noise is None and simpler != noise:
+                yield here._replace(noise=simpler)
+
+    def _other_ranges(self, best: Candidate, strays: bool) -> Iterator[Move]:
+        problem, state, _ = best
+        q, dead_time = problem.max_delay, problem.model.dead_time
+        # What an end of the range is worth before refitting, which can only lower it.
+        ends = state.belief.posterior[[0, -1]].clip(max=1 - 1e-15)
+        doubtful = -(np.log1p(-ends) + ends).sum(axis=1) < 50 + len(problem.grid.y) / 20
+        spans = [*compress([(1, q), (0, q - 1)], doubtful), (0, q + 1), (-1, q)]
+        if strays:  # they may be ordinary outputs, with delays far outside the range
+            room = min(dead_time - (self.earliest or 0), self.widest - q)
+            spans.append((-room, self.widest - room))
+        for first, last in spans:
+            if -dead_time <= first <= last:
+                yield self._ranging(best, first, last)
+        for shift in (-1, 1) if dead_time else (1,):  # the same delays, for a shifted response
+            yield self._ranging(best, shift, q + shift)._replace(first=0)
+
+    def _ranging(self, best: Candidate, first: int, last: int) -> Move:
+        """The same response, with only the delays `first` to `last`."""
+        law = type(best.state.delays) if last > first else self.law or Independent
+        return Move(delayed(best.problem.model, first), last - first, first, law, best.state.noise)
 
 
 def _key(model: Model, max_delay: int, law: Any, noise: Noise) -> tuple[Any, ...]:
     return repr(model), max_delay, law.name, noise.name
-
-
-def _later(model: Any, samples: int) -> Model:
-    return replace(model, dead_time=model.dead_time + samples) if samples else model  # type: ignore[no-any-return]
-
-
-def _other_orders(model: Linear) -> Iterator[Model]:
-    taps = model.reach - model.dead_time + 1
-    # Some longer strides, since a tap near zero would halt a walk of single steps.
-    shorter = ((0, -taps // 2), (0, -1), (-1, 0))
-    for earlier, later in (*shorter, (0, 1), (1, 0), (0, 2), (2, 0), (0, 4), (0, min(taps, 16))):
-        if earlier <= model.dead_time and taps + earlier + later > 0:
-            yield resized(model, earlier, later)
-    poles = model.denominator if isinstance(model, OutputError) else 0
-    if poles:
-        yield (
-            OutputError(taps, poles - 1, model.dead_time)
-            if poles > 1
-            else FIR(taps, model.dead_time)
-        )
-    if poles < 3:  # one more pole may do the work of many taps
-        for fewer in sorted({1, 2, max(1, taps // 2), max(1, taps - 1), taps if poles else 1}):
-            yield OutputError(fewer, poles + 1, model.dead_time)
-    if not poles and taps > 4:  # a response that rings needs two at once
-        yield OutputError(2, 2, model.dead_time)
-
-
-def _guess(problem: Problem, best: Candidate) -> Array:
-    """The loop's parameters to start from, on a neighbouring problem."""
-    new, old = problem.model, best.problem.model
-    if not isinstance(old, Linear) or _later(old, new.dead_time - old.dead_time) == new:
-        return best.state.theta
-    if isinstance(new, OutputError):
-        poles = [_tail_poles(b, f, new) for b, f in old.polynomials(best.theta)]
-        return problem.parameters(new.with_poles(poles), best.offset)
-    return problem.parameters(new.start(problem.records[0].inputs), best.offset)
-
-
-def _tail_poles(b: Array, f: Array, model: OutputError) -> Array:
-    """Stable poles with which `model` would continue the pulse response of B/F (Prony's method)."""
-    pulse = scipy.signal.lfilter(b, f, np.eye(1, len(b) + model.numerator + 100)[0])
-    past = scipy.linalg.toeplitz(np.append(0, pulse[:-1]), np.zeros(model.denominator))
-    tail = slice(model.numerator, None)
-    poles = np.roots(np.append(1, np.linalg.lstsq(past[tail], -pulse[tail])[0]))
-    return np.asarray(poles / np.maximum(1, np.abs(poles) / 0.999))

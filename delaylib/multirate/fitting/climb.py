@@ -32,7 +32,8 @@ def climb(
     The climb also ends once it is far too slow ever to reach the log-likelihood `beat`.
     """
     loop, turns, longest = problem.loop, 0, 4.0
-    tolerance = tolerance * len(state.theta) + 1e-12 * abs(state.log_likelihood)
+    # The second term keeps the turns from growing with the record, for gains that move nothing.
+    tolerance = tolerance * len(state.theta) + 1e-9 * max(len(loop.grid.y) - 200, 0)
     while True:
         path = [state]
         for _ in range(2):

@@ -6,8 +6,9 @@ import numpy as np
 
 from delaylib.checks import Array
 from delaylib.multirate.delays import DelayLaw, Uniform
-from delaylib.multirate.fitting.choose import Chooser, Comparison, Move, resized
+from delaylib.multirate.fitting.choose import Chooser, Comparison, Move
 from delaylib.multirate.fitting.climb import FINE, climb
+from delaylib.multirate.fitting.orders import resized
 from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
 from delaylib.multirate.fitting.refuse import (
     close_rival,

@@ -157,22 +157,29 @@ class Candidate(NamedTuple):
         return np.asarray(self.state.belief.posterior.mean(axis=1))
 
     @property
+    def response(self) -> Array:
+        """x at each output and delay, without the offset and the initial states."""
+        x = self.problem.loop.response.predict(self.problem.parameters(self.theta))
+        return np.asarray((x - x.mean())[self.problem.grid.index])
+
+    @property
     def tight(self) -> bool:
         """Whether too little is left unexplained for a much better fit to be hiding in it."""
         noise = self.state.noise
-        return noise.std**2 * (1 - (noise.correlation or 0) ** 2) < (0.07 * self.problem.grid.bulk[1]) ** 2
+        unexplained = noise.std**2 * (1 - (noise.correlation or 0) ** 2)
+        return bool(unexplained < 0.03 * self.response.var() and (noise.outliers or 0) < 0.1)
 
     @property
     def score(self) -> float:
-        """−BIC/2, with small charges for the initial states and for the width of the range."""
+        """−BIC/2, with AICc's term, or a short record could buy any fit with a few parameters."""
         problem, state = self.problem, self.state
-        delays = state.delays.parameters(len(problem.grid.y))
-        # Once there is jitter, one more delay within the user's range needs less proof.
-        cheap = max(delays - 1, 0) if problem.jitter_expected else 0
-        count = problem.core.stop + delays - cheap
+        count = problem.core.stop + state.delays.parameters
         count += (state.noise.outliers is not None) + (state.noise.correlation is not None)
-        extras = len(state.theta) - problem.core.stop + problem.max_delay / 2 + 1.5 * cheap
-        # AICc's term, without which a short record can buy any fit with a few more parameters.
-        total = count + cheap
-        extras += total * (total + 1) / max(len(problem.grid.y) - total - 1, 1)
-        return float(state.log_likelihood - problem.penalty * count - extras)
+        cost = problem.penalty * count + count * (count + 1) / max(
+            len(problem.grid.y) - count - 1, 1
+        )
+        if problem.jitter_expected and state.delays.parameters:
+            # Once there is jitter, one more delay within the user's range needs less proof.
+            cost -= (problem.penalty - 2) * (state.delays.parameters - 1)
+        # An initial state rests on a few outputs however many there are, and so costs only 1.
+        return float(state.log_likelihood - cost - (len(state.theta) - problem.core.stop))

@@ -3,6 +3,7 @@
 import numpy as np
 
 from delaylib.checks import Array
+from delaylib.multirate.fitting.orders import poles, taps
 from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
 from delaylib.multirate.fitting.solve import whitener
 from delaylib.multirate.models import FIR, Model
@@ -112,13 +113,6 @@ def refuse_chance(candidate: Candidate, lags: int) -> None:
         )
 
 
-def _response(candidate: Candidate) -> Array:
-    """x at each output and delay, without the offset and the initial states."""
-    problem = candidate.problem
-    x = problem.loop.response.predict(problem.parameters(candidate.theta))
-    return np.asarray((x - x.mean())[problem.grid.index])
-
-
 def close_rival(best: Candidate, rivals: list[Candidate]) -> Array | None:
     """The θ of another maximum that is about as likely, and further off than noise can explain.
 
@@ -131,7 +125,7 @@ def close_rival(best: Candidate, rivals: list[Candidate]) -> Array | None:
     for rival in sorted(rivals, key=lambda candidate: candidate.score):
         if rival.problem is not best.problem or rival.score < best.score - TIE:
             continue
-        ours, theirs = _response(best), _response(rival)
+        ours, theirs = best.response, rival.response
         # The same response a sample later is no rival: the delays take up the difference.
         gaps = (ours - theirs, ours[1:] - theirs[:-1], ours[:-1] - theirs[1:])
         distance = min(np.mean(gap**2) for gap in gaps if gap.size)
@@ -161,9 +155,13 @@ def refuse_lockstep(candidate: Candidate) -> None:
         gaps = np.append(np.diff(np.flatnonzero(moves.any(axis=1))), np.diff(record.times))
         if np.gcd.reduce(gaps) < 2:
             return
-    taps = problem.model.reach - problem.model.dead_time + 1
-    if problem.max_delay and taps > 2 and isinstance(problem.model, Linear):
+    if (
+        problem.max_delay
+        and taps(problem.model) + poles(problem.model) > 2
+        and isinstance(problem.model, Linear)
+    ):
         raise AmbiguousError(
             "different responses fit equally well, because the input is held in step with the "
-            "output period and the delays can be relabelled; vary the input between outputs"
+            "output period and the delays can be relabelled; vary the input between outputs, "
+            "or give both the model and max_delay"
         )

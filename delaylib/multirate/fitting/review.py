@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from delaylib.checks import Array
-from delaylib.multirate.fitting.choose import Chooser, resized
+from delaylib.multirate.fitting.choose import Chooser
 from delaylib.multirate.fitting.climb import climb
 from delaylib.multirate.fitting.estimate import known_stretch, sample
+from delaylib.multirate.fitting.orders import poles, resized
 from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
 from delaylib.multirate.models import Model
-from delaylib.multirate.output_error import OutputError
 
 
 class Validation(NamedTuple):
@@ -50,10 +50,6 @@ def validate(best: Candidate) -> Validation | None:
     return Validation(numbers[held], measured, simulated, *shares.tolist())
 
 
-def _poles(model: Model) -> int:
-    return model.denominator if isinstance(model, OutputError) else 0
-
-
 def advise(best: Candidate, model: Model | None, max_delay: int | None) -> tuple[str, ...]:
     """Choose again with more room in what the user fixed, and say what came out larger."""
     problem = best.problem
@@ -71,7 +67,9 @@ def advise(best: Candidate, model: Model | None, max_delay: int | None) -> tuple
     try:
         same = replace(problem, records=few, lead=wide.lead)
         given = climb(same, same.carry(best))
-        better = max(chooser.explore(wide), chooser.improve(given), key=lambda c: c.score)
+        better = chooser.improve(given)
+        if not better.tight or better.state.noise.outliers:
+            better = max(better, chooser.explore(wide), key=lambda candidate: candidate.score)
     except ValueError:
         return ("The record is too short to check a longer model or a wider delay range.",)
 
@@ -81,7 +79,7 @@ def advise(best: Candidate, model: Model | None, max_delay: int | None) -> tuple
         advice.append(f"max_delay={max_delay} is too small: try max_delay={found.max_delay}")
     if gain > 10 and model is not None:
         latest = model.dead_time + (widest if max_delay is None else max_delay) - found.max_delay
-        if len(found.model.start(1)) > len(model.start(1)) or _poles(found.model) > _poles(model):
+        if len(found.model.start(1)) > len(model.start(1)) or poles(found.model) > poles(model):
             advice.append(f"The model has too few taps, so its order is too low: try {found.model}")
         elif not model.dead_time <= found.model.dead_time <= max(latest, model.dead_time):
             advice.append(f"The response begins at another lag: try {found.model}")

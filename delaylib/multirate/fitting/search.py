@@ -42,7 +42,9 @@ def search(problem: Problem, law: type[DelayLaw], noise: Noise) -> list[Candidat
 
     # A repeat proves less with few outputs per parameter, or when neighbouring delays look alike.
     size, u = len(first.theta), grid.u[:10_000].reshape(-1, problem.records[0].inputs)
-    repeats = int(np.clip(4 * size * delays / outputs, not best.tight, 3))
+    repeats = int(
+        np.clip(4 * size * delays / outputs, not (best.tight and problem.loop.response.linear), 3)
+    )
     least = 20 if (np.diff(u, axis=0).var(axis=0) < 1.3 * u.var(axis=0)).any() else 0
     effort = 5000 + grid.index.size * (delays if noise.correlation else 1) * min(1 + size / 16, 8)
     effort += 0 if problem.loop.response.linear else 20_000 + 3 * grid.u.size
@@ -91,7 +93,7 @@ def _slide(best: Candidate) -> Candidate:
             good = np.roll(best.state.belief.good, shift, axis=0)
             good[0 if shift > 0 else -1] *= 1e-6  # these outputs fell off the end of the range
             start = relabel(best, good)
-            if start.noise.std > 1.5 * best.state.noise.std:
+            if best.problem.loop.response.linear and start.noise.std > 1.5 * best.state.noise.std:
                 break  # the shift cut off a tap that matters
             trial = climb(best.problem, start, beat=best.state.log_likelihood)
             if trial.state.log_likelihood < best.state.log_likelihood + SAME:

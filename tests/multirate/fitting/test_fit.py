@@ -164,9 +164,10 @@ def test_steps_into_a_lag_are_not_explained_by_spare_taps(seed):
     assert dl.fit(sim.record).model == model
 
 
-def test_a_short_response_is_found_under_wide_jitter():
-    fit = dl.fit(replace(EXAMPLE1, max_delay=15, length=2000).simulate(0).record)
-    assert (fit.model, len(fit.delay_probabilities)) == (dl.FIR(6), 16)
+@pytest.mark.parametrize(("max_delay", "length"), [(15, 2000), (30, 8000)])
+def test_a_short_response_is_found_under_wide_jitter(max_delay, length):
+    fit = dl.fit(replace(EXAMPLE1, max_delay=max_delay, length=length).simulate(3).record)
+    assert (fit.model, len(fit.delay_probabilities)) == (dl.FIR(6), max_delay + 1)
 
 
 def test_a_handful_of_outputs_buys_no_elaborate_model():

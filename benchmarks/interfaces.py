@@ -1,0 +1,120 @@
+"""What a user waits for: imports, first calls, the command and the report, and awkward records."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import scipy.signal
+
+import delaylib as dl
+from benchmarks.measure import python, row, timed
+from delaylib.compendium import paths
+from delaylib.compendium.examples import EXAMPLE1, record_table
+
+SET_UP = "import numpy as np, delaylib as dl; z = np.random.default_rng(0).normal(size=(999, 2)); "
+BURSTS = "dl.simulate(dl.FIR(2), [1, 0.5], 4000, 4, 3, stay_probability=0.9).record"
+COMPILED = {
+    "`stochastic_gradient`": "dl.stochastic_gradient(z[:, 0], z[:, 1], (1, 1, 1))",
+    "`excitation`": "dl.excitation(z)",
+    "`ARMAX.simulate`": "dl.ARMAX(A=[0.5], B=[1], C=[]).simulate(z[:, 0], z[:, 1])",
+    "`fit` with bursts": f"dl.fit({BURSTS}, dl.FIR(2), 3)",
+}
+
+
+def awkward():
+    rng = np.random.default_rng(3)
+    smooth = scipy.signal.lfilter([1], [1, -0.95], rng.normal(size=8000))
+    yield "coloured input", dl.FIR(6), EXAMPLE1.theta, {"u": smooth, "period": 4, "max_delay": 3}
+    yield (
+        "12 inputs",
+        dl.FIR(5),
+        rng.normal(size=60),
+        {"length": 12_000, "period": 4, "max_delay": 3},
+    )
+    yield (
+        "an output in 1,000 samples",
+        dl.FIR(6),
+        EXAMPLE1.theta,
+        {"length": 10**6, "period": 1000, "max_delay": 3},
+    )
+    slow = dl.OutputError(1, 1, 5), [0.02, -0.98]
+    yield (
+        "a slow plant, an output in 500",
+        *slow,
+        {"length": 200_000, "period": 500, "max_delay": 5, "noise_std": 0.01},
+    )
+    yield (
+        "delays of 0–30",
+        dl.FIR(6),
+        EXAMPLE1.theta,
+        {"length": 8000, "period": 4, "max_delay": 30},
+    )
+
+
+def functions():
+    dl.fit(EXAMPLE1.simulate(0, stay_probability=0.9, noise_correlation=0.8).record)
+    for name, model, theta, options in awkward():
+        record = dl.simulate(model, theta, seed=3, **options).record
+        given, fit = timed(lambda: dl.fit(record, model, options["max_delay"]))  # noqa: B023
+        error = np.linalg.norm(fit.theta - theta) / np.linalg.norm(theta)
+        words = timed(fit.summary)[0]
+        free, chosen = timed(lambda: dl.fit(record))  # noqa: B023
+        text = f"{given:.2f} s, summary {words:.1f} s, error {error:.3f}"
+        text += f"; with nothing given {free:.1f} s"
+        yield row(
+            f"`fit`, {name}",
+            text + (", same model" if chosen.model == model else ", another model"),
+        )
+
+
+def commands(folder):
+    fit = ("-m", "delaylib", "fit")
+    plant = (
+        paths.input_file("plant.csv"),
+        "--input",
+        "steam",
+        "feed",
+        "--output",
+        "purity",
+        "--time",
+        "timestamp",
+    )
+    big = record_table(dl.simulate(dl.FIR(6), EXAMPLE1.theta, 10**6, 8, 3))
+    big.round(4).to_csv(folder / "big.csv")
+    columns = (folder / "big.csv", "--input", "u", "--output", "y", "--time", "time")
+    for work, words in {
+        "`delaylib fit` on `plant.csv`": plant,
+        "The same with `--report`, through notebook 08": (*plant, "--report", folder / "a.html"),
+        "`delaylib fit` on a million rows, order and `max_delay` given": (
+            *columns,
+            "--order",
+            6,
+            "--max-delay",
+            3,
+        ),
+        "The same with nothing given": columns,
+    }.items():
+        yield row(work, f"{python(*fit, *words):.1f} s")
+
+
+def run():
+    base = python("-c", "import scipy.linalg", repeats=9)
+    for work, words in {
+        "`import delaylib`": ("-c", "import delaylib"),
+        "`delaylib --help`": ("-m", "delaylib", "--help"),
+    }.items():
+        seconds = python(*words, repeats=9)
+        text = f"{seconds:.2f} against {base:.2f} s: {seconds / base:.2f} times"
+        yield row(
+            f"{work}, against `import scipy.linalg`", text, "≤ 1.5 times", seconds <= 1.5 * base
+        )
+    with tempfile.TemporaryDirectory() as name:
+        for k, (work, code) in enumerate(COMPILED.items()):
+            first, later = (
+                python("-c", SET_UP + code, NUMBA_CACHE_DIR=f"{name}/{k}") for _ in range(2)
+            )
+            yield row(
+                f"{work} in a new process", f"{first:.1f} s the first time ever, then {later:.1f} s"
+            )
+        yield from commands(Path(name))
+    yield from functions()
