@@ -9,6 +9,7 @@ from delaylib.multirate.delays import DelayLaw, Uniform
 from delaylib.multirate.fitting.choose import Chooser, Comparison, Move
 from delaylib.multirate.fitting.climb import FINE, climb
 from delaylib.multirate.fitting.orders import resized
+from delaylib.multirate.fitting.parts import MOST_LAGS, WIDEST, known_stretch, sample
 from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
 from delaylib.multirate.fitting.refuse import (
     close_rival,
@@ -22,9 +23,6 @@ from delaylib.multirate.fitting.search import SAME, swapped
 from delaylib.multirate.models import FIR, Model
 from delaylib.multirate.noise import Noise
 from delaylib.multirate.record import Record
-
-MOST_LAGS, WIDEST = 200, 32  # how far an automatic choice looks, for the response and for jitter
-SAMPLE = 2000  # outputs that a search needs; a longer record only refines what it finds
 
 
 def estimate(
@@ -111,34 +109,3 @@ def _as_asked(chooser: Chooser, best: Candidate, model: Model, max_delay: int | 
             trial = chooser.note(climb(full, start))
             best = trial if trial.score > best.score - problem.penalty else best
     return best
-
-
-def known_stretch(records: tuple[Record, ...]) -> int:
-    """The length of the unbroken run of inputs around a typical sample."""
-    lengths = []
-    for record in records:
-        holes = np.flatnonzero(np.isnan(record.u)) // record.inputs
-        lengths.append(np.diff(np.concatenate([[-1], holes, [len(record.u)]])) - 1)
-    runs = np.concatenate(lengths).clip(0)
-    return int(runs @ runs / max(runs.sum(), 1))
-
-
-def sample(
-    records: tuple[Record, ...], model: Model | None, max_delay: int | None
-) -> tuple[Record, ...]:
-    """Four evenly spread runs of outputs, with their inputs; the records themselves if short."""
-    size = len(model.start(records[0].inputs)) if model else 0
-    wanted, total = max(SAMPLE, 40 * size), sum(len(record.y) for record in records)
-    if total <= 2 * wanted:
-        return records
-    lead = (model.reach if model else MOST_LAGS) + (max_delay or WIDEST)
-    chosen = np.arange(total) % -(-total // 4) < wanted / 4
-    pieces = []
-    for record in records:
-        mine, chosen = chosen[: len(record.y)], chosen[len(record.y) :]
-        for first, end in np.flatnonzero(np.diff(mine, prepend=False, append=False)).reshape(-1, 2):
-            start, times = max(0, record.times[first] - lead), record.times[first:end]
-            u, y = record.u[start : times[-1] + 1], record.y[first:end]
-            at_rest = record.at_rest and start == 0
-            pieces.append(replace(record, u=u, y=y, times=times - start, at_rest=at_rest))
-    return tuple(pieces)

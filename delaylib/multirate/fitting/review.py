@@ -8,8 +8,8 @@ import numpy as np
 from delaylib.checks import Array
 from delaylib.multirate.fitting.choose import Chooser
 from delaylib.multirate.fitting.climb import climb
-from delaylib.multirate.fitting.estimate import known_stretch, sample
 from delaylib.multirate.fitting.orders import poles, resized
+from delaylib.multirate.fitting.parts import known_stretch, sample
 from delaylib.multirate.fitting.problem import Candidate, Linear, Problem
 from delaylib.multirate.models import Model
 

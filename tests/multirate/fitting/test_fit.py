@@ -142,6 +142,15 @@ def test_a_long_record_is_searched_in_part_and_fitted_whole():
     assert_allclose(fit.delay_probabilities[:5], np.bincount(sim.delays) / 20_000, atol=0.006)
 
 
+@pytest.mark.parametrize(("arguments", "start"), [((dl.FIR(6), 3), 47_000), ((), 9000)])
+def test_a_brief_test_within_a_long_quiet_record_is_found(arguments, start):
+    u = np.zeros(80_000)
+    u[start : start + 1200] = np.random.default_rng(0).normal(size=1200)
+    fit = dl.fit(replace(EXAMPLE1, length=80_000).simulate(0, u=u).record, *arguments)
+    assert fit.model == dl.FIR(6)
+    assert EXAMPLE1.error(fit.theta) < 0.05
+
+
 @settings(max_examples=25)
 @given(st.integers(1, 5), st.integers(1, 2), st.integers(0, 4), st.integers(0, 999), st.booleans())
 def test_any_fit_is_consistent_with_itself(order, inputs, max_delay, seed, at_rest):
