@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import scipy.linalg
 
 import delaylib as dl
 from benchmarks.measure import peak_megabytes, row, timed
@@ -52,6 +53,29 @@ def taps(count):
     return np.random.default_rng(count).normal(size=count) / np.sqrt(count)
 
 
+def saturated(count):
+    """A nonlinear model with `count` taps."""
+
+    def function(theta, u):
+        return 2 * np.tanh(np.convolve(u, theta)[: len(u)] / 2)
+
+    def jacobian(theta, u):
+        return (1 - function(theta, u) ** 2 / 4)[:, None] * scipy.linalg.toeplitz(
+            u, np.zeros(count)
+        )
+
+    return dl.Nonlinear(function, np.zeros(count), count, jacobian)
+
+
+def other_models():
+    for law, trouble in TROUBLE.items():
+        costs = [cost(dl.OutputError(n, 1), [*taps(n), -0.7], 4000, trouble) for n in (3, 30)]
+        yield growth(f"OutputError, {law}: 3 to 30 taps", costs)
+    for law, trouble in TROUBLE.items():
+        costs = [cost(saturated(n), taps(n), 4000, trouble) for n in (3, 30)]
+        yield growth(f"Nonlinear, {law}: 3 to 30 taps", costs)
+
+
 def run():
     for model, theta in MODELS.values():
         dl.fit(dl.simulate(model, theta, 800, 4, 3, **TROUBLE["all three"]).record, model, 3)
@@ -66,9 +90,6 @@ def run():
             costs = [cost(dl.FIR(count), taps(count), 20_000, trouble) for count in TAPS]
             right.loglog(TAPS, [seconds for seconds, _ in costs], "o-", label=law)
             yield growth(f"FIR, {law}: 10 to 1,000 taps", costs)
-        for law, trouble in TROUBLE.items():
-            costs = [cost(dl.OutputError(n, 1), [*taps(n), -0.7], 4000, trouble) for n in (3, 30)]
-            yield growth(f"OutputError, {law}: 3 to 30 taps", costs)
         left.set(xlabel="outputs", ylabel="seconds", title="Few parameters")
         right.set(xlabel="taps", title="FIR, 20,000 outputs")
         left.legend()
@@ -76,3 +97,4 @@ def run():
         figure.savefig(
             Path(__file__).parents[1] / "docs" / "scaling.png", metadata={"Software": None}
         )
+    yield from other_models()

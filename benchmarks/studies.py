@@ -8,7 +8,7 @@ import pandas as pd
 import delaylib as dl
 from benchmarks.measure import timed
 
-FIRST_SEED = 70_000
+FIRST_SEED = 900_000
 
 
 def study(example, *arguments, seeds=200, u=None, **options):

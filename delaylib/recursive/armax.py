@@ -1,8 +1,8 @@
 """The system that Chen and Guo identify. Equation numbers are theirs."""
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
-from scipy.linalg import eigvals
 
 from delaylib.checks import Array, finite
 from delaylib.recursive.signals import beside, rows
@@ -74,7 +74,7 @@ class ARMAX:
         # all, so a test at and between their angles misses no dip, however narrow.
         a, b = np.eye(2 * r * m, k=m), np.eye(2 * r * m)
         a[-m:], b[-m:, -m:] = -np.hstack(list(terms[:-1])), terms[-1]
-        top, bottom = eigvals(a, b, homogeneous_eigvals=True)
+        top, bottom = scipy.linalg.eigvals(a, b, homogeneous_eigvals=True)
         angles = np.unique([0, np.pi, *np.abs(np.angle(top * bottom.conj()))])
         angles = np.append(angles, (angles[1:] + angles[:-1]) / 2)
         h = np.tensordot(np.exp(1j * np.outer(angles, np.arange(-r, r + 1))), terms, 1)
