@@ -17,8 +17,8 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-lab: $(READY)
-	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab notebooks
+lab: $(READY)  ## Jupyter refuses root, the usual user in a container, unless told
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter lab notebooks $$(test $$(id -u) = 0 && echo --allow-root)
 
 html: $(READY)  ## the notebooks as linked pages, in html/
 	$(BIN)/delaylib html
