@@ -6,7 +6,7 @@ import numpy as np
 
 import delaylib as dl
 from benchmarks.measure import gas_furnace, row
-from benchmarks.studies import count, study
+from benchmarks.studies import count, gain, study
 from delaylib.compendium.examples import EXAMPLE1, EXAMPLE2
 
 HARD = {
@@ -62,8 +62,6 @@ def run():
         )
         yield row(f"Input held for {hold} samples: {what}", count(right))
     if furnace := gas_furnace():
-        theta = dl.fit(furnace, dl.OutputError(3, 1, dead_time=3), 0).theta
-        gain = theta[:3].sum() / (1 + theta[3])
-        yield row(
-            "Gas furnace: steady-state gain", f"{gain:.2f}", "−3.2 ± 10%", abs(gain + 3.2) < 0.32
-        )
+        found = gain(dl.fit(furnace, dl.OutputError(3, 1, dead_time=3), 0))
+        met = abs(found + 3.2) < 0.32
+        yield row("Gas furnace: steady-state gain", f"{found:.2f}", "−3.2 ± 10%", met)

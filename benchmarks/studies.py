@@ -39,3 +39,9 @@ def study(example, *arguments, seeds=200, u=None, **options):
 
 def count(flags):
     return f"{np.sum(flags)} of {len(flags)}"
+
+
+def gain(fit):
+    """The steady-state gain of a one-input fit."""
+    ((b, f),) = fit.model.polynomials(fit.theta)
+    return b.sum() / f.sum()

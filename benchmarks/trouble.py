@@ -6,7 +6,7 @@ import numpy as np
 
 import delaylib as dl
 from benchmarks.measure import gas_furnace, measurements, row, timed
-from benchmarks.studies import FIRST_SEED, count, study
+from benchmarks.studies import FIRST_SEED, count, gain, study
 from delaylib.compendium.examples import EXAMPLE1
 
 GIVEN = (dl.FIR(6), 3)
@@ -65,10 +65,6 @@ def simulated():
         "0.8 ± 0.1",
         abs(found.median() - 0.8) < 0.1,
     )
-
-
-def gain(fit):
-    return fit.theta[:3].sum() / (1 + fit.theta[3])
 
 
 def furnace(whole):

@@ -69,7 +69,8 @@ def cluster(address: str, jobs: int | None = None) -> Iterator[Pool]:
 def library() -> dict[str, str]:
     """What decides a run's numbers, apart from the notebook."""
     sources = sorted(Path(delaylib.__file__).parent.rglob("*.py"))
-    numerical = {name: versions()[name] for name in ("numpy", "scipy", "numba", "pandas")}
+    installed = versions()
+    numerical = {name: installed[name] for name in ("numpy", "scipy", "numba", "pandas")}
     return numerical | {"delaylib": digest(path.read_text("utf-8") for path in sources)[:16]}
 
 

@@ -105,8 +105,7 @@ class Chooser:
             start = problem.restart(guess(problem, best), good + 1e-12, move.law, move.noise)
         if move.first is None:  # it began wide, and has no head start to be judged by
             return self._trimmed(self.note(climb(problem, start)))
-        saved = Candidate(problem, start, "").score - start.log_likelihood
-        saved -= best.score - state.log_likelihood
+        saved = best.problem.cost(state) - problem.cost(start)
         return self.note(climb(problem, start, beat=state.log_likelihood - max(saved, 0) - 2))
 
     def note(self, candidate: Candidate) -> Candidate:

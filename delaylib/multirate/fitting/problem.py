@@ -100,6 +100,18 @@ class Problem:
         """
         return math.log(len(self.grid.y)) / 2 + 1
 
+    def cost(self, state: State) -> float:
+        """The log-likelihood that all of a state's parameters must earn."""
+        count = self.core.stop + state.delays.parameters
+        count += (state.noise.outliers is not None) + (state.noise.correlation is not None)
+        # With AICc's term, or a short record could buy any fit with a few parameters.
+        cost = self.penalty * count + count * (count + 1) / max(len(self.grid.y) - count - 1, 1)
+        if self.jitter_expected and state.delays.parameters:
+            # Once there is jitter, one more delay within the user's range needs less proof.
+            cost -= (self.penalty - 2) * (state.delays.parameters - 1)
+        # An initial state rests on a few outputs however many there are, and so costs only 1.
+        return float(cost + len(state.theta) - self.core.stop)
+
     def offset(self, parameters: Array) -> float:
         """The offset for inputs as the user gave them."""
         if not isinstance(self.model, Linear):
@@ -171,15 +183,5 @@ class Candidate(NamedTuple):
 
     @property
     def score(self) -> float:
-        """−BIC/2, with AICc's term, or a short record could buy any fit with a few parameters."""
-        problem, state = self.problem, self.state
-        count = problem.core.stop + state.delays.parameters
-        count += (state.noise.outliers is not None) + (state.noise.correlation is not None)
-        cost = problem.penalty * count + count * (count + 1) / max(
-            len(problem.grid.y) - count - 1, 1
-        )
-        if problem.jitter_expected and state.delays.parameters:
-            # Once there is jitter, one more delay within the user's range needs less proof.
-            cost -= (problem.penalty - 2) * (state.delays.parameters - 1)
-        # An initial state rests on a few outputs however many there are, and so costs only 1.
-        return float(state.log_likelihood - cost - (len(state.theta) - problem.core.stop))
+        """−BIC/2."""
+        return self.state.log_likelihood - self.problem.cost(self.state)

@@ -43,7 +43,7 @@ def search(problem: Problem, law: type[DelayLaw], noise: Noise) -> list[Candidat
     # A repeat proves less with few outputs per parameter, or when neighbouring delays look alike.
     size, u = len(first.theta), grid.u[:10_000].reshape(-1, problem.records[0].inputs)
     repeats = int(
-        np.clip(4 * size * delays / outputs, not (best.tight and problem.loop.response.linear), 3)
+        np.clip(4 * size * delays / outputs, not (problem.loop.response.linear and best.tight), 3)
     )
     least = 20 if (np.diff(u, axis=0).var(axis=0) < 1.3 * u.var(axis=0)).any() else 0
     effort = 5000 + grid.index.size * (delays if noise.correlation else 1) * min(1 + size / 16, 8)
