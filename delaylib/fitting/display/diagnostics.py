@@ -6,6 +6,7 @@ import numpy as np
 
 from delaylib import plotting
 from delaylib.checks import Array
+from delaylib.fitting.check.verdict import Z
 from delaylib.fitting.display.summary import time_scale
 from delaylib.fitting.result.estimate import Estimate
 from delaylib.multirate.models import respond
@@ -15,11 +16,8 @@ def _step_response(fit: Estimate, column: int) -> tuple[Array, Array]:
     """The response per unit of one input, and its standard error."""
     u = np.concatenate([one.u for one in fit.records])
     level, size = np.nanmean(u, axis=0), np.nanstd(u.reshape(len(u), -1)[:, column])
-    length = (
-        fit.model.reach
-        + 4
-        + min(5 * max((one.slowest for one in fit.transfers), default=0), len(u))
-    )
+    slowest = max((one.slowest for one in fit.transfers), default=0)
+    length = fit.model.reach + 4 + min(5 * slowest, len(u))
     step = np.tile(np.atleast_1d(level), (int(length), 1))
     step[:, column] += size
 
@@ -34,9 +32,8 @@ def _step_response(fit: Estimate, column: int) -> tuple[Array, Array]:
     # Towards 0, since away from it a pole at the edge of stability would cross.
     nudges = -1e-9 * np.copysign(np.maximum(np.abs(fit.theta), fit.stderr), fit.theta)
     slopes = np.array([(response(fit.theta + h) - x) / h.sum() for h in np.diag(nudges)[own]])
-    return x, np.sqrt(
-        np.einsum("kt,kt->t", slopes, fit.covariance[np.ix_(own, own)] @ slopes).clip(0)
-    )
+    variance = np.einsum("kt,kt->t", slopes, fit.covariance[np.ix_(own, own)] @ slopes)
+    return x, np.sqrt(variance.clip(0))
 
 
 def draw(fit: Estimate, axes: Any) -> None:
@@ -50,7 +47,7 @@ def draw(fit: Estimate, axes: Any) -> None:
         x, error = _step_response(fit, column)
         lags, marker = tick * np.arange(len(x)), "o" if len(x) < 30 else ""
         (line,) = response.plot(lags, x, marker=marker, label=plotting.literal(name))
-        plotting.band(response, lags, x - 1.96 * error, x + 1.96 * error, line.get_color())
+        plotting.band(response, lags, x - Z * error, x + Z * error, line.get_color())
     title = "Response to a unit step" + (", with its 95% band" if fit.small else "")
     response.set(title=title, xlabel=f"time ({unit})", ylabel=f"change in {output}")
     response.legend()
@@ -67,13 +64,8 @@ def draw(fit: Estimate, axes: Any) -> None:
     used, clock = times[fit.used], f"time from the start ({unit})"
     shown = np.arange(0, len(used), 1 + len(used) // plotting.MOST_POINTS)
     posterior = fit.posterior[fit.used][shown].T
-    delays.scatter(
-        used[shown],
-        tick * posterior.argmax(axis=0),
-        9,
-        alpha=posterior.max(axis=0).clip(0, 1) ** 2,
-        lw=0,
-    )
+    sureness = posterior.max(axis=0).clip(0, 1) ** 2
+    delays.scatter(used[shown], tick * posterior.argmax(axis=0), 9, alpha=sureness, lw=0)
     delays.set(
         title="Most probable delays (paler: less sure)", xlabel=clock, ylabel=f"delay ({unit})"
     )

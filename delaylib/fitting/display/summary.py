@@ -30,11 +30,12 @@ def span(plant: Plant, samples: float, digits: int = 6) -> str:
 
 
 def summarise(plant: Plant) -> str:
-    sections = {"Warning": warnings_of(plant), "Model": _model(plant), "Laws": _laws(plant)}
-    if isinstance(fit := plant, Estimate):
-        sections = {"Warning": sections["Warning"], "Data": _data(fit), "Model": _model(fit)}
-        sections |= {"Delays": _delays(fit), "Noise": _noise(fit)}
-        sections |= {"Check": _check(fit), "Compared": _compared(fit)}
+    sections = {"Warning": warnings_of(plant)}
+    if isinstance(plant, Estimate):
+        sections |= {"Data": _data(plant), "Model": _model(plant), "Delays": _delays(plant)}
+        sections |= {"Noise": _noise(plant), "Check": _check(plant), "Compared": _compared(plant)}
+    else:
+        sections |= {"Model": _model(plant), "Laws": _laws(plant)}
     lines = []
     for title, paragraphs in sections.items():
         wrapped = [line for text in paragraphs for line in textwrap.wrap(text, 88)]
@@ -74,9 +75,8 @@ def _model(fit: Plant) -> Iterator[str]:
         if one.model is None:
             yield f"{name}: no effect that can be seen (gain 0{error})."
             continue
-        pace = (
-            f"{'time constant' if len(one.f) > 1 else 'mean lag'} {span(fit, one.time_constant, 3)}"
-        )
+        kind = "time constant" if len(one.f) > 1 else "mean lag"
+        pace = f"{kind} {span(fit, one.time_constant, 3)}"
         gain = f"{one.gain:.4g}{error}{fit.signals.per(name)}"
         yield f"{name}: gain {gain}, dead time {span(fit, one.dead_time)}, {pace}."
         labels += [f"{name}, b at {span(fit, one.dead_time + j)}" for j in range(len(one.b))]
@@ -123,9 +123,8 @@ def _delays(fit: Estimate) -> Iterator[str]:
         )
     else:
         yield f"Jitter: outputs are late by a further 0 to {span(fit, len(p) - 1)} ({why})."
-        yield (
-            ", ".join(f"{span(fit, int(j))}: {p[j]:.0%}" for j in np.flatnonzero(p >= 0.005)) + "."
-        )
+        shares = (f"{span(fit, int(j))}: {p[j]:.0%}" for j in np.flatnonzero(p >= 0.005))
+        yield ", ".join(shares) + "."
         why = _evidence(fit, lambda one: one.delays == "markov", isinstance(law, Markov), fixed)
         if isinstance(law, Markov):
             stay, drain = law.weights[STEPS.index(0)], law.weights[: STEPS.index(0)].sum()

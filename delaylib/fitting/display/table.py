@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator
 from html import escape
 
+from delaylib.fitting.check.verdict import Z
 from delaylib.fitting.display.summary import span, warnings_of
 from delaylib.fitting.result.plant import Plant
 
 HEADINGS = ("Input", "Gain", "95% interval", "Dead time", "Time constant")
-Z = 1.96
 
 
 def _interval(value: float, error: float) -> str:

@@ -12,8 +12,6 @@ from delaylib.multirate.per_input import Transfer
 
 def to_scipy(transfers: list[Transfer], sample_time: float) -> Any:
     """A transfer function; with several inputs, which SciPy's cannot have, a state-space model."""
-    if not transfers:
-        raise ValueError("a nonlinear model has no transfer function; use predict to simulate it")
     ratios = []
     for one in transfers:  # from powers of 1/z to powers of z
         size = max(lags := one.dead_time + len(one.b), len(one.f))
