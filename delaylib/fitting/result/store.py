@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,6 +25,8 @@ from delaylib.multirate.record import MadeUp
 
 FORMAT, VERSION = "delaylib model", 1
 MOST_PARAMETERS, MOST_BYTES = 2000, 2 * 10**8  # the covariance grows with their square
+DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
+LAWS = {"Independent": Independent, "Uniform": Uniform, "Markov": Markov}
 
 
 class Stored(NamedTuple):
@@ -48,42 +52,44 @@ def save(plant: Plant, path: Path) -> None:
     )
 
 
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    """Whatever a damaged file makes go wrong becomes one error that names the file."""
+    try:
+        yield
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}") from None
+    except DAMAGE as error:
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise ValueError(f"{path} is damaged, or no saved model: {cause}") from None
+
+
 def read(path: Path, **functions: Any) -> dict[str, Any]:
     """The fields of a `Plant`."""
-    try:
+    with _reading(path):
         refuse_size("its bytes", path.stat().st_size, "it is no saved model", MOST_BYTES)
         values = json.loads(path.read_text("utf-8-sig"))
         if not isinstance(values, dict) or values.get("format") != FORMAT:
             raise ValueError("it was not written by `save`")
         version = whole("version", values["version"], 1)
         nonlinear = version == VERSION and values["model"]["kind"] == "Nonlinear"
-        if version == VERSION and nonlinear == bool(functions["function"]):
-            parsed = _parsed(values, functions)
-            # Nothing may have been converted, or filled in by a default.
-            for name, value in _values(Plant(**parsed)).items():
-                if value != values[name]:
-                    raise ValueError(f"{name} lacks an entry, or has one of the wrong type")
-            return parsed
-    except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    except (
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        ArithmeticError,
-        RecursionError,
-    ) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise ValueError(f"{path} is damaged, or no saved model: {cause}") from None
     if version != VERSION:
         raise ValueError(
             f"{path} has format version {version}, newer than {VERSION}; update delaylib"
         )
-    remedy = (
-        "its function is not stored, so pass function= again" if nonlinear else "leave function out"
-    )
-    raise ValueError(f"{path} holds a {'non' * nonlinear}linear model; {remedy}")
+    if nonlinear and not functions["function"]:
+        raise ValueError(
+            f"{path} holds a nonlinear model; its function is not stored, so pass function= again"
+        )
+    if functions["function"] and not nonlinear:
+        raise ValueError(f"{path} holds a linear model; leave function out")
+    with _reading(path):
+        parsed = _parsed(values, functions)
+        # Nothing may have been converted, or filled in by a default.
+        for name, value in _values(Plant(**parsed)).items():
+            if value != values[name]:
+                raise ValueError(f"{name} lacks an entry, or has one of the wrong type")
+    return parsed
 
 
 def _model(kind: str, functions: dict[str, Any], **values: Any) -> Any:
@@ -109,12 +115,8 @@ def _chances(values: dict[str, Any], name: str, count: int) -> Array:
 
 
 def _parsed(values: dict[str, Any], functions: dict[str, Any]) -> dict[str, Any]:
-    model, seen, law, noise = (
-        _model(functions=functions, **values["model"]),
-        values["signals"],
-        values["jitter"],
-        values["noise"],
-    )
+    model = _model(functions=functions, **values["model"])
+    seen, law, noise = values["signals"], values["jitter"], values["noise"]
     inputs, delays = len(seen["input_names"]), len(law["probabilities"])
     refuse_size("the lags", model.reach, "no fit has so many", 10**6)
     theta = as_theta("theta", values["theta"], model, inputs)
@@ -157,9 +159,7 @@ def _parsed(values: dict[str, Any], functions: dict[str, Any]) -> dict[str, Any]
         "delay_probabilities": _chances(
             values, "delay_probabilities", max(delays, len(values["delay_probabilities"]))
         ),
-        "jitter": {"Independent": Independent, "Uniform": Uniform, "Markov": Markov}[law["kind"]](
-            *chances
-        ),
+        "jitter": LAWS[law["kind"]](*chances),
         "noise": Noise(positive("std", noise["std"]), *shares),
         "signals": signals,
         "doubts": doubts,
