@@ -1,4 +1,4 @@
-"""The command line. Each command imports what it needs, so that --help is quick."""
+"""The command line. Each command imports the heavy parts that it needs, so that --help is quick."""
 
 import codecs
 import io
@@ -7,15 +7,16 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
 from typer.core import TyperCommand, TyperGroup
 
+import delaylib as dl
 from delaylib.compendium.remedies import as_options
+from delaylib.disk import refuse_target
 
 # An escape among digits would be misread: 0–3 as 0\u20133.
 _IN_ASCII = str.maketrans({"±": "+/-", "–": "-", "−": "-", "…": "...", "θ": "theta", "σ": "sigma"})
@@ -62,11 +63,6 @@ def _plain_errors(reword: Callable[[str], str] = str) -> Iterator[None]:
         raise typer.Exit(1) from None
 
 
-class Format(StrEnum):
-    png = "png"
-    pdf = "pdf"
-
-
 @app.command()
 def reproduce(
     notebooks: Annotated[
@@ -76,14 +72,14 @@ def reproduce(
         Path | None, Option(help="Where to write. Default: the checkout, or else this folder.")
     ] = None,
     format: Annotated[
-        Format, Option(help="With pdf, each figure is written as vectors too.")
-    ] = Format.png,
+        Literal["png", "pdf"], Option(help="With pdf, each figure is written as vectors too.")
+    ] = "png",
 ) -> None:
     """Execute the notebooks and rebuild every figure, table and claim."""
     from delaylib.compendium.reproduce import reproduce
 
     with _plain_errors():
-        rebuilt = reproduce(notebooks or (), out, pdf=format is Format.pdf)
+        rebuilt = reproduce(notebooks or (), out, pdf=format == "pdf")
     print(f"Rebuilt {rebuilt.figures} figures and {rebuilt.tables} tables in {rebuilt.out}.")
     if rebuilt.moved:
         print("These differ from the published numbers:", *rebuilt.moved, sep="\n  ")
@@ -97,11 +93,8 @@ class _SeveralInputs(TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         words: list[str] = []
         for word in args:
-            if (
-                words[-2:-1] == ["--input"]
-                and not word.startswith("-")
-                and not Path(word).is_file()
-            ):
+            follows_input = words[-2:-1] == ["--input"]
+            if follows_input and not word.startswith("-") and not Path(word).is_file():
                 words.append("--input")
             words.append(word)
         return super().parse_args(ctx, words)
@@ -135,9 +128,7 @@ def fit(
     setpoint: Annotated[list[str] | None, Option(help="A controller's set-point column.")] = None,
 ) -> None:
     """Fit a model to your own data."""
-    import delaylib as dl
     from delaylib.compendium import own_data
-    from delaylib.disk import refuse_target
 
     reading: dict[str, Any] = {"output": output, "time": time, "held": held, "encoding": encoding}
     reading |= {"dayfirst": dayfirst, "decimal": decimal, "timezone": timezone}
@@ -189,7 +180,6 @@ def predict(
 ) -> None:
     """Estimate the quantity at every sample, corrected by any outputs in the files."""
     from delaylib.compendium.own_data import predict
-    from delaylib.disk import refuse_target
 
     reading: dict[str, Any] = {"time": time, "inputs": inputs, "output": output, "held": held}
     reading |= {"dayfirst": dayfirst, "decimal": decimal, "timezone": timezone}

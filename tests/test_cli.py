@@ -271,6 +271,7 @@ def test_predict_refuses_another_sample_time_or_unit(week):
     assert "sample time is 120 s" in predict("model.json", "slow.csv").stderr
     week.rename(columns={"steam": "FT1 (kg/h)"}).to_csv("tags.csv")
     assert "no column 'steam'" in predict("model.json", "tags.csv").stderr
+    assert "for each with --input" in predict("model.json", "tags.csv", "--input", "feed").stderr
     renamed = predict("model.json", "tags.csv", "--input", "FT1 (kg/h)", "feed")
     assert "kg/h against t/h" in renamed.stderr
     assert not Path("out.csv").exists()

@@ -41,21 +41,17 @@ def split_off(record: Record, inputs: int) -> tuple[Record, Array | None]:
 def predict(model: Path, file: Path, second_file: Path | None, out: Path, **reading: Any) -> Record:
     """Write a saved model's nowcast. Columns that are not named are those of the fit."""
     plant = load(model)
-    names = plant.signals.input_names
-    usual = {"inputs": names, "output": plant.signals.output_name, "time": plant.signals.time_names}
+    names, output = plant.signals.input_names, plant.signals.output_name
     if len(reading["inputs"] or names) != len(names):
-        raise ValueError(f"the model's inputs are {', '.join(names)}; name a column for each")
+        listed = ", ".join(names)
+        raise ValueError(f"the model's inputs are {listed}; name a column for each with --input")
     optional = not reading["output"]
+    usual = {"inputs": names, "output": output, "time": plant.signals.time_names}
     reading |= {option: usual[option] for option in usual if not reading[option]}
     record = read_record(file, second_file, output_optional=optional, **reading)
-    ours = zip(
-        (*names, plant.signals.output_name), (*record.input_names, record.output_name), strict=True
-    )
-    units = {name: record.units[own] for name, own in ours if own in record.units}
-    clock = record.time_names if len(record.time_names) == 1 else ()
-    frame = plant.nowcast(
-        replace(record, input_names=names, units=units, time_names=clock)
-    ).to_frame()
+    renamed = zip((*names, output), (*record.input_names, record.output_name), strict=True)
+    units = {name: record.units[own] for name, own in renamed if own in record.units}
+    frame = plant.nowcast(replace(record, input_names=names, units=units)).to_frame()
     if frame.index.name.startswith(tuple("=+-@")):  # or a spreadsheet would run it
         frame.index.name = f"'{frame.index.name}"
     if frame.index.dtype.kind == "f" and not (frame.index % 1).any():

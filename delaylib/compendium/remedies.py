@@ -1,4 +1,7 @@
-"""The library's remedies, in the words of `delaylib fit` and `delaylib predict`."""
+"""The library's remedies, in the words of `delaylib fit` and `delaylib predict`.
+
+The patterns follow the wording of messages elsewhere. A test fails for any that matches none.
+"""
 
 import re
 
@@ -15,7 +18,7 @@ WORDS = {
     rf"{NAME}(held|dayfirst)=True": r"--\1",
     rf"{NAME}(held|dayfirst)=False": r"--no-\1",
     rf"{NAME}(decimal|timezone|encoding|max_delay)=(?=['\d])": r"--\1 ",
-    rf"{NAME}(decimal|timezone|encoding)=": r"--\1",
+    rf"{NAME}timezone=": "--timezone",
     rf"^({VALUED}|order) is ": r"--\1 is ",
     r"^numerator is ": "--order is ",
     r"^time is None": "--time is left out",
@@ -28,7 +31,6 @@ WORDS = {
     r"give both the model": "give both --order",
     r"give(\s+)the(\s+)set(\s+)points": r"give\1the\2set\3points with --setpoint",
     r"give y and times, or an output column": "name a column of them with --output",
-    r"name a column for each": "name a column for each with --input",
     r", or pass at_rest=True if .*": "",
     r"so pass function= again": "so it can be used only from Python",
     r"written by `save`": "written by `delaylib fit --save`",

@@ -1,0 +1,57 @@
+"""The commands reword the library's messages by pattern, so each must keep up with the other."""
+
+import ast
+import re
+from pathlib import Path
+
+import pytest
+
+import delaylib as dl
+from delaylib.compendium import remedies
+
+PACKAGE = Path(dl.__file__).parent
+
+
+def texts(node, filling):
+    """The strings in a syntax tree, without its docstrings, and with `filling` in any braces."""
+    match node:
+        case ast.Expr(value=ast.Constant()):
+            pass
+        case ast.Constant(value=str(text)):
+            yield text
+        case ast.JoinedStr(values=parts):
+            yield "".join(p.value if isinstance(p, ast.Constant) else filling for p in parts)
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from texts(child, filling)
+
+
+def written_in(folder, filling="3"):
+    paths = [path for path in folder.rglob("*.py") if path.name != "remedies.py"]
+    return [text for path in paths for text in texts(ast.parse(path.read_text("utf-8")), filling)]
+
+
+@pytest.fixture(scope="module")
+def messages():
+    found = written_in(PACKAGE)
+    for advised in (dl.FIR(2), dl.OutputError(1, 1), dl.PerInput(dl.FIR(2), None)):
+        found += written_in(PACKAGE / "fitting" / "check", str(advised))
+    for model in (dl.FIR, dl.OutputError):  # these get their first word from the caller
+        with pytest.raises(ValueError) as refusal:
+            model(0, 1)
+        found.append(str(refusal.value))
+    return found
+
+
+@pytest.mark.parametrize("pattern", remedies.WORDS)
+def test_every_pattern_changes_some_message(pattern, messages, monkeypatch):
+    matched = [text for text in messages if re.search(pattern, text)]
+    reworded = [*map(remedies.as_options, matched)]
+    others = {key: option for key, option in remedies.WORDS.items() if key != pattern}
+    monkeypatch.setattr(remedies, "WORDS", others)
+    assert reworded != [*map(remedies.as_options, matched)]
+
+
+def test_no_remedy_for_a_file_is_left_as_a_keyword_argument():
+    for text in written_in(PACKAGE / "files"):
+        assert not re.search(r"\b[a-z_]+=", remedies.as_options(text)), text
