@@ -266,6 +266,13 @@ def test_a_lab_file_may_be_empty_so_far(week):
     )
 
 
+def test_a_wrong_file_does_not_pass_for_an_empty_lab_file(week):
+    Path("other.csv").write_text("day,price\n1,2\n")
+    assert (
+        "other.csv has no column 'purity'" in predict("model.json", "week.csv", "other.csv").stderr
+    )
+
+
 def test_predict_refuses_another_sample_time_or_unit(week):
     week[::2].to_csv("slow.csv")
     assert "sample time is 120 s" in predict("model.json", "slow.csv").stderr

@@ -63,10 +63,8 @@ def refuse_packed(table: Table, numbers: pd.Series) -> None:
     """Numbers whose gaps close when they are read as 23-01-30 or 14:05 are no plain count."""
     head = numbers[:2000].dropna()
     for form, scale in DOUBTFUL.items():
-        whole, width = (
-            np.unique(np.floor(head.to_numpy() * scale + 1e-6)),
-            len(SERIAL_ZERO.strftime(form)),
-        )
+        whole = np.unique(np.floor(head.to_numpy() * scale + 1e-6))
+        width = len(SERIAL_ZERO.strftime(form))
         if len(whole) < 3 or not np.ptp(steps := np.diff(whole)):
             continue
         text = [f"{number:0{width}.0f}" for number in whole]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from delaylib.multirate.codes import without_codes
-from delaylib.multirate.record import Record
+from delaylib.multirate.record import Record, name_key
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,7 +51,7 @@ def read_record(
     indexes = [each.index for each in paths if is_timed(each)]
     stamps = stamps or [str(index.name or "time") for index in indexes[:1]]
     names = [*inputs, *([] if output is None else [output]), *stamps]
-    if not inputs or len({name.strip().casefold() for name in names}) < len(names):
+    if not inputs or len(set(map(name_key, names))) < len(names):
         raise ValueError(f"the columns are {names}; name at least one input, and no column twice")
     if decimal not in (None, ".", ","):
         raise ValueError(f"decimal is {decimal!r}; it must be '.' or ','")
@@ -66,13 +66,13 @@ def read_record(
         for label, each in zip(labels, paths, strict=True)
     ]
     # A lab file may also list the inputs at its own times: the longer file is the fast one.
-    tables.sort(key=lambda table: (-len(table.cells.columns.intersection(inputs)), -len(table)))
+    tables.sort(key=lambda one: (-len(one.cells.columns.intersection(inputs)), -len(one.cells)))
+    tables[0].require(inputs)
+    if output is not None and (len(tables) > 1 or not output_optional):
+        tables[-1].require([output])
     if output_optional and not tables[-1].cells.notna().any(axis=None):
         del tables[1:]  # no result has come yet
     fast, slow = tables[0], tables[-1]
-    fast.require(inputs)
-    if output is not None and not output_optional:
-        slow.require([output])
     for name in stamps:
         if name not in slow.cells and not output_optional:  # it may be the lab file's
             fast.require([name])
@@ -96,8 +96,7 @@ def read_record(
         )
     u, step, knots = laid = lay_inputs(clocks[0], values, notes)
     moments, y, times = clocks[0].moments(knots), np.empty(0), np.empty(0)
-    if output is not None and (output in slow.cells or slow is not fast):
-        slow.require([output])
+    if output is not None and output in slow.cells:
         measured = numbers(slow, output, slow.cells[output].notna().any() and not output_optional)
         y, times = place_outputs(laid, clocks[-1], measured, held, notes)
         if measured.notna().any() and not (len(y) or output_optional):
@@ -110,6 +109,7 @@ def read_record(
         notes.append(f"{fast.name} has no column {output!r}, so there are no outputs.")
     if not stamps:
         notes.append("With no time column, rows are taken as evenly spaced and oldest first.")
+    units = {name: unit for name, unit in (slow.units | fast.units).items() if name not in stamps}
     return Record(
         u[:, 0] if len(inputs) == 1 else u,
         y,
@@ -123,7 +123,5 @@ def read_record(
         notes=tuple(notes),
         stamps=moments,
         time_names=tuple(stamps),
-        units={
-            name: unit for name, unit in (slow.units | fast.units).items() if name not in stamps
-        },
+        units=units,
     )

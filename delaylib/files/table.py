@@ -29,9 +29,6 @@ class Table:
     formats: dict[str, str] = field(default_factory=dict)  # of a workbook's cells that are dates
     fillers: dict[str, str] = field(default_factory=dict)  # the text that a column's NaN stands for
 
-    def __len__(self) -> int:
-        return len(self.cells)
-
     def require(self, names: list[str]) -> None:
         for name in names:
             if name not in self.cells:
