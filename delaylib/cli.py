@@ -5,7 +5,7 @@ import io
 import json
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,7 +15,7 @@ from typer import Argument, Option
 from typer.core import TyperCommand, TyperGroup
 
 import delaylib as dl
-from delaylib.compendium.remedies import as_options
+from delaylib.compendium.remedies import ERRORS, as_options
 from delaylib.disk import refuse_target
 
 # An escape among digits would be misread: 0–3 as 0\u20133.
@@ -55,11 +55,11 @@ Encoding = Annotated[str, Option(help="Of a text file.")]
 
 
 @contextmanager
-def _plain_errors(reword: Callable[[str], str] = str) -> Iterator[None]:
+def _plain_errors(words: dict[str, str]) -> Iterator[None]:
     try:
         yield
     except (ValueError, OSError) as error:
-        print(f"error: {reword(str(error))}", file=sys.stderr)
+        print(f"error: {as_options(str(error), words)}", file=sys.stderr)
         raise typer.Exit(1) from None
 
 
@@ -78,7 +78,7 @@ def reproduce(
     """Execute the notebooks and rebuild every figure, table and claim."""
     from delaylib.compendium.reproduce import reproduce
 
-    with _plain_errors():
+    with _plain_errors({}):
         rebuilt = reproduce(notebooks or (), out, pdf=format == "pdf")
     print(f"Rebuilt {rebuilt.figures} figures and {rebuilt.tables} tables in {rebuilt.out}.")
     if rebuilt.moved:
@@ -134,7 +134,7 @@ def fit(
     reading |= {"dayfirst": dayfirst, "decimal": decimal, "timezone": timezone}
     reading["keep_codes"] = keep_codes
     laws: dict[str, Any] = {"delays": delays, "noise": noise, "iterations": iterations}
-    with _plain_errors(as_options), warnings.catch_warnings():
+    with _plain_errors(ERRORS), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit has not converged")  # the output says so
         if report:  # before a fit that may take long
             refuse_target("the report", report, (".html", ".htm"), file, second_file)
@@ -157,7 +157,7 @@ def fit(
 def _print_notes(notes: Iterable[str]) -> None:
     """What was left out must not go unsaid."""
     for note in notes:
-        print(f"note: {as_options(note)}", file=sys.stderr)
+        print(f"note: {note}", file=sys.stderr)
 
 
 @app.command(cls=_SeveralInputs)
@@ -184,7 +184,7 @@ def predict(
     reading: dict[str, Any] = {"time": time, "inputs": inputs, "output": output, "held": held}
     reading |= {"dayfirst": dayfirst, "decimal": decimal, "timezone": timezone}
     reading["keep_codes"] = keep_codes
-    with _plain_errors(as_options):
+    with _plain_errors(ERRORS):
         refuse_target("the result", out, (".csv",), model, file, second_file)
         record = predict(model, file, second_file, out, encoding=encoding, **reading)
     _print_notes(record.notes)
@@ -206,7 +206,7 @@ def sweep(
     """Execute a notebook for every combination of values. Repeat the command to resume."""
     from delaylib.compendium.sweeping.sweep import parse_grid, sweep
 
-    with _plain_errors():
+    with _plain_errors({}):
         options: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "timeout": timeout}
         table = sweep(notebook, parse_grid(notebook, values), out, table_only=table_only, **options)
     failed = table[table.status == "failed"]

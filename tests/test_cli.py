@@ -74,6 +74,14 @@ def test_the_summary_is_the_librarys(file):
     assert result.stdout == dl.fit(record, dl.FIR(2), 1).summary() + "\n"
 
 
+@pytest.mark.parametrize("name", ["dead_time", "max_delay"])
+def test_a_column_is_not_taken_for_an_option(file, table, name):
+    table.rename(columns={"a": name}).to_csv(file)
+    result = fit(file, "--input", name, *COLUMNS[2:], *MODEL, "--report", "page.html")
+    assert f"{name}: gain" in result.stdout
+    assert "--" not in Page(Path("page.html")).text
+
+
 def test_json_is_one_object_with_the_fields_of_the_fit(file):
     found = as_json(file, *COLUMNS)
     assert set(found) >= {"theta", "stderr", "gains", "gain_stderr", "findings", "comparisons"}

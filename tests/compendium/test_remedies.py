@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import delaylib as dl
-from delaylib.compendium import remedies
+from delaylib.compendium.remedies import ADVICE, ERRORS, as_options
 
 PACKAGE = Path(dl.__file__).parent
 
@@ -43,15 +43,14 @@ def messages():
     return found
 
 
-@pytest.mark.parametrize("pattern", remedies.WORDS)
-def test_every_pattern_changes_some_message(pattern, messages, monkeypatch):
+@pytest.mark.parametrize("pattern", ADVICE | ERRORS)
+def test_every_pattern_changes_some_message(pattern, messages):
+    words = ADVICE if pattern in ADVICE else ERRORS
+    others = {key: option for key, option in words.items() if key != pattern}
     matched = [text for text in messages if re.search(pattern, text)]
-    reworded = [*map(remedies.as_options, matched)]
-    others = {key: option for key, option in remedies.WORDS.items() if key != pattern}
-    monkeypatch.setattr(remedies, "WORDS", others)
-    assert reworded != [*map(remedies.as_options, matched)]
+    assert any(as_options(text, words) != as_options(text, others) for text in matched)
 
 
 def test_no_remedy_for_a_file_is_left_as_a_keyword_argument():
     for text in written_in(PACKAGE / "files"):
-        assert not re.search(r"\b[a-z_]+=", remedies.as_options(text)), text
+        assert not re.search(r"\b[a-z_]+=", as_options(text, ERRORS)), text
