@@ -19,6 +19,11 @@ class Response(NamedTuple):
     linear: bool
     size: int  # of θ
 
+    @classmethod
+    def of(cls, jacobian: Jacobian) -> "Response":
+        """x = J θ."""
+        return cls(jacobian.dot, lambda _: jacobian, True, jacobian.shape[1])
+
 
 class Model(Protocol):
     """What the loop needs of a model."""
@@ -116,7 +121,7 @@ class FIR:
         size = self.order * columns.shape[1]
         short = size <= 16 or (size <= DENSE and size * len(rows) <= 1_000_000)
         jacobian = (lagged if short else Convolution)(columns, rows - self.dead_time, self.order)
-        return Response(jacobian.dot, lambda theta: jacobian, True, size)
+        return Response.of(jacobian)
 
 
 @dataclass(frozen=True, eq=False)

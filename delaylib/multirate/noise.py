@@ -43,6 +43,10 @@ class Noise:
         features = {"autocorrelated": self.correlation, "outliers": self.outliers}
         return "+".join(name for name in features if features[name] is not None) or "gaussian"
 
+    def negligible(self, grid: Grid) -> bool:
+        """Whether rounding is all that is left."""
+        return self.std < 10 * QUIETEST * grid.usual.width
+
     def evidence(self, grid: Grid, residuals: Array) -> Evidence:
         """Eq. 5, with the normaliser √(2π) σ, and its like for glitches and for pairs."""
         level = math.log1p(-(self.outliers or 0)) - math.log(math.sqrt(math.tau) * self.std)

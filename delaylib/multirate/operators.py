@@ -64,6 +64,10 @@ class Convolution:
         """The size of each column."""
         return np.repeat(np.abs(self.u).max(axis=0), self.order)
 
+    def column(self, k: int) -> Array:
+        """J e_k, which needs no transform."""
+        return np.asarray(self.u[:, k // self.order].take(self.rows - k % self.order))
+
     def dense(self) -> Array:
         return lagged(self.u, self.rows, self.order)
 
@@ -89,6 +93,9 @@ class Bordered:
 
     def adjoint(self, values: Array) -> Array:
         return np.append(values.sum(), self.inner.adjoint(values))
+
+    def column(self, k: int) -> Array:
+        return self.inner.column(k - 1) if k else np.ones(self.shape[0])
 
 
 Jacobian = Array | Convolution | Bordered
@@ -134,7 +141,8 @@ class Weights(NamedTuple):
 
     def gram(self, jacobian: Array) -> Array:
         """JᵀWJ."""
-        total = (jacobian.T * self.diagonal) @ jacobian
+        scaled = jacobian.T * np.sqrt(self.diagonal)
+        total = scaled @ scaled.T  # NumPy sees the symmetry, and does half the work
         if self.ties:
             rows, pairs, strength = self.ties
             slopes = jacobian[rows.T]
@@ -178,7 +186,8 @@ class Curvature:
         elif isinstance(self.jacobian, Convolution) and not self.weights.ties:
             matrix = self.jacobian.gram(self.weights.diagonal)
         else:
-            return np.array([self._product(unit) for unit in np.eye(self.size)])
+            columns = map(self.jacobian.column, range(self.size))
+            matrix = np.array([self.jacobian.adjoint(self.weights.times(one)) for one in columns])
         return matrix if self.prior is None else matrix + np.diag(self.prior)
 
     def __matmul__(self, vector: Array) -> Array:
@@ -188,9 +197,6 @@ class Curvature:
         self.uses.products += 1
         if self.size <= DENSE and isinstance(self.jacobian, np.ndarray):
             return np.asarray(self._formed.dot(vector))
-        return self._product(vector)
-
-    def _product(self, vector: Array) -> Array:
         product = adjoint(self.jacobian, self.weights.times(self.jacobian.dot(vector)))
         return product if self.prior is None else product + self.prior * vector
 

@@ -9,10 +9,24 @@ import scipy
 from delaylib.checks import Array, whole
 from delaylib.multirate.models import Response
 
+LONG = 500  # taps, beyond which a convolution is quicker by FFTs
 
-def _settle(f: Array, signal: Array) -> Array:
-    """signal / F, as if the signal had always stood at its first value."""
-    return np.asarray(scipy.signal.lfilter([1.0], f, signal - signal[0]) + signal[0] / f.sum())
+
+def settle(f: Array, drive: Array, before: float | None = None) -> Array:
+    """drive / F, as if the drive had always stood at `before`, or else at its first value."""
+    if len(f) == 1:
+        return drive
+    from delaylib.multirate.recursion import recurse
+
+    recurse(f, drive, drive[0] if before is None else before, z := np.empty(len(drive)))
+    return z
+
+
+def filtered(b: Array, f: Array, dead_time: int, u: Array) -> Array:
+    """z^(−dead_time) B/F u, as if u had always stood at its first value."""
+    held = np.concatenate([np.full(dead_time + len(b) - 1, u[0]), u])[: len(u) + len(b) - 1]
+    convolve = scipy.signal.oaconvolve if len(b) > LONG else np.convolve
+    return settle(f, convolve(held, b, "valid"))
 
 
 def _stable(f: Array) -> bool:
@@ -70,21 +84,17 @@ class OutputError:
         lags = np.arange(self.numerator) + self.dead_time
 
         def outputs(theta: Array) -> list[Array]:
-            parts = []
-            for column, (b, f) in zip(columns, self.polynomials(theta), strict=True):
-                held = np.append(np.full(self.reach, column[0]), column)
-                drive = np.convolve(held, b, "valid")[: len(u)]
-                parts.append(_settle(f, drive) if _stable(f) else np.full(len(u), np.nan))
-            return parts
+            return [
+                filtered(b, f, self.dead_time, column) if _stable(f) else np.full(len(u), np.nan)
+                for column, (b, f) in zip(columns, self.polynomials(theta), strict=True)
+            ]
 
         def jacobian(theta: Array) -> Array:
             slopes = []
             pairs = zip(columns, outputs(theta), self.polynomials(theta), strict=True)
             for column, x, (_, f) in pairs:
-                slopes.append(_settle(f, column)[rows - lags[:, None]])
-                slopes.append(
-                    -_settle(f, x).take(rows - np.arange(1, len(f))[:, None], mode="clip")
-                )
+                slopes.append(settle(f, column)[rows - lags[:, None]])
+                slopes.append(-settle(f, x).take(rows - np.arange(1, len(f))[:, None], mode="clip"))
             return np.concatenate(slopes).T
 
         size = len(self.start(len(columns)))

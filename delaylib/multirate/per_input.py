@@ -4,12 +4,11 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy
 
 from delaylib.checks import Array
 from delaylib.multirate.models import Linear, Model, Response
-from delaylib.multirate.operators import DENSE, dense
-from delaylib.multirate.output_error import slowest
+from delaylib.multirate.operators import dense
+from delaylib.multirate.output_error import filtered, slowest
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -68,12 +67,13 @@ def side_by_side(parts: list[Response]) -> Response:
         return np.asarray(sum(part.predict(theta[own]) for part, own in shares))
 
     def jacobian(theta: Array) -> Array:
-        return np.concatenate([dense(part.jacobian(theta[own])).T for part, own in shares]).T
+        slopes = [dense(part.jacobian(theta[own])).T for part, own in shares]
+        # Each parameter's slopes lie together in memory, which suits every product with J.
+        return np.concatenate(slopes, out=np.empty((ends[-1], slopes[0].shape[1]))).T
 
     if not all(part.linear for part in parts):
         return Response(predict, jacobian, False, ends[-1])
-    slopes = jacobian(np.zeros(ends[-1]))
-    return Response(slopes.dot, lambda _: slopes, True, ends[-1])
+    return Response.of(jacobian(np.zeros(ends[-1])))
 
 
 class Transfer(NamedTuple):
@@ -97,16 +97,9 @@ class Transfer(NamedTuple):
     def slowest(self) -> float:
         return slowest(self.f)
 
-    def through(self, signals: Array) -> Array:
-        """The response to the changes since the first sample, along the last axis."""
-        x, length = np.zeros(signals.shape), max(signals.shape[-1] - self.dead_time, 0)
-        changes = signals[..., :length] - signals[..., :1]
-        if length and len(self.f) == 1 and len(self.b) > DENSE:
-            taps = self.b.reshape((1,) * (signals.ndim - 1) + (-1,))
-            x[..., -length:] = scipy.signal.oaconvolve(changes, taps, axes=-1)[..., :length]
-        elif length:  # the tiny term keeps a decaying filter out of the slow, subnormal numbers
-            x[..., -length:] = scipy.signal.lfilter(self.b, self.f, changes + 1e-100)
-        return x
+    def through(self, u: Array) -> Array:
+        """The response to the changes since the first sample."""
+        return filtered(self.b, self.f, self.dead_time, u - u[0])
 
     @property
     def time_constant(self) -> float:

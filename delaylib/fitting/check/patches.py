@@ -7,7 +7,7 @@ import scipy
 
 from delaylib.fitting.check.residuals import Residuals
 from delaylib.fitting.delays import hints
-from delaylib.fitting.delays.choose import Move, ranging
+from delaylib.fitting.delays.choose import Move, punctual
 from delaylib.fitting.delays.climb import climb
 from delaylib.fitting.delays.plan import Outcome, concluded
 from delaylib.fitting.delays.problem import Candidate, Problem
@@ -22,7 +22,7 @@ BEYOND_CHANCE = 1e-5  # strict, because the delays and the many starts add freed
 
 def by_chance(best: Candidate) -> bool:
     """Whether no response at all would do about as well."""
-    if best.tight and len(best.problem.grid.y) > 10 * len(best.state.theta):
+    if best.proven:
         return False
     nothing = Problem(best.problem.data, (), 0)
     bare = climb(nothing, blind(nothing, np.ones(1), Independent, best.state.noise))
@@ -44,16 +44,11 @@ def _patches(best: Candidate, simpler: Candidate) -> bool:
 
 def _unseen(best: Candidate, simpler: Candidate) -> bool:
     """Whether jitter only stands in for rounding, or for white noise on top of a drift."""
-    moves = best.blurred[0] ** -2 - 1  # the variance that jitter adds, in innovations
-    if (
-        moves.mean() * best.innovation**2
-        < best.problem.grid.resolution**2 / 12
-        < 2 * best.innovation**2
-    ):
+    if best.blur.mean() < best.problem.grid.resolution**2 / 12 < 2 * best.innovation**2:
         return True
     slight = best.state.noise.correlation and best.innovation > SLIGHT * simpler.innovation
     return bool(
-        slight and hints.together(moves, np.abs(Residuals(simpler).innovations)) < hints.JITTER
+        slight and hints.together(best.blur, np.abs(Residuals(simpler).innovations)) < hints.JITTER
     )
 
 
@@ -62,8 +57,8 @@ def unpatched(outcome: Outcome) -> Outcome:
     best, chooser, residuals = outcome.best, outcome.chooser, Residuals(outcome.best)
     for feature in ("jitter", "outliers", "jitter"):  # each can stand in for the other
         noise, q = best.state.noise, best.problem.max_delay
-        if feature == "jitter" and q and chooser.law is None:
-            simpler = ranging(best, common := int(best.occupancy.argmax()), common)
+        if feature == "jitter" and q and chooser.law is None and not best.jitters:
+            simpler = punctual(best)
         elif feature == "outliers" and noise.outliers and chooser.noise is None:
             if (best.problem.data.strays & (best.trust < 0.5)).any():
                 continue

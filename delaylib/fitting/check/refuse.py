@@ -19,7 +19,7 @@ from delaylib.multirate.operators import SINGULAR, Curvature, SingularError, Wei
 from delaylib.multirate.record import Record
 from delaylib.multirate.steps import refuse_singular
 
-MOST_DELAYS, MOST_LAGS, MOST_SMOOTH = 1000, 10**6, 2000  # of what the user gives
+MOST_DELAYS, MOST_REACH, MOST_SMOOTH = 1000, 10**6, 2000  # of what the user gives
 TIE = 2.0  # the data cannot choose between log-likelihoods that are this close
 APART = 0.2  # rivals whose responses differ by more than this share are refused, not reported
 SETTLING = 1 / 3  # of the record: the longest time constant that settles within it
@@ -42,7 +42,7 @@ def past_limits(records: tuple[Record, ...], asked: Asked) -> None:
     refuse_table(outputs, delays, pairs=bool(asked.noise and asked.noise.correlation))
     if asked.model is None:
         return
-    refuse_size("the model's lags", asked.model.reach * inputs, "shorten it", MOST_LAGS)
+    refuse_size("the model's lags", asked.model.reach * inputs, "shorten it", MOST_REACH)
     blocks, size = asked.model.blocks(inputs), len(asked.model.start(inputs))
     smooth = sum(block.numerator for block in blocks if block and block.smooth)
     refuse_size("the smooth taps", smooth, "shorten them, or leave smooth out", MOST_SMOOTH)
@@ -103,7 +103,7 @@ def poor_inputs(records: tuple[Record, ...], model: Model | None) -> None:
 
 def _refuse_undetermined(best: Candidate) -> None:
     """Raise if Q is singular in a θ that has no prior."""
-    curvature = best.problem.loop.linearise(best.state)[1]
+    curvature = best.curvature
     if not isinstance(curvature.jacobian, np.ndarray):
         refuse_singular(curvature)
     elif best.fitted + best.problem.own_offset < curvature.size:

@@ -30,11 +30,10 @@ def _bent(signal: Array) -> Array:
 class Residuals:
     best: Candidate
 
-    def _responses(self, column: int, signals: Array) -> Array:
-        """To these signals in place of an input, averaged over the delay law."""
+    def _response(self, column: int, signal: Array) -> Array:
+        """To this signal in place of an input, averaged over the delay law."""
         grid, transfer = self.best.problem.grid, self.best.transfers[column]
-        x = transfer.through(signals).take(grid.rows[grid.index], axis=-1)
-        return np.asarray(self.best.occupancy @ x)
+        return np.asarray(self.best.occupancy @ transfer.through(signal)[grid.rows][grid.index])
 
     @cached_property
     def acting(self) -> list[int]:
@@ -49,9 +48,7 @@ class Residuals:
         """Each acting input's share of x; x itself if there is one, or the model is not linear."""
         if len(self.acting) < 2:
             return self.x[None]
-        parts = np.array(
-            [self._responses(k, self.best.problem.data.inputs[k]) for k in self.acting]
-        )
+        parts = np.array([self._response(k, self.best.problem.data.inputs[k]) for k in self.acting])
         return np.asarray(parts - parts.mean(axis=1, keepdims=True))
 
     @cached_property
@@ -107,7 +104,7 @@ class Residuals:
     def nonlinear(self) -> Test:
         """A bend in the output's characteristic, or in an input's."""
         inputs = self.best.problem.data.inputs
-        bends = [self._responses(column, _bent(inputs[column])) for column in self.acting]
+        bends = [self._response(k, bent) for k in self.acting for bent in _bent(inputs[k])]
         return self.test(np.vstack([self.x**2, _bent(self.x), *bends]))
 
     @cached_property

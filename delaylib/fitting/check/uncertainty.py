@@ -7,12 +7,13 @@ from delaylib.fitting.delays import revisit
 from delaylib.fitting.delays.climb import flatten, move_to
 from delaylib.fitting.delays.plan import Outcome
 from delaylib.fitting.delays.problem import Candidate, Problem
-from delaylib.fitting.delays.solve import Variational
+from delaylib.fitting.delays.solve import Variational, inverse_root
 from delaylib.fitting.structure.blocks import NUDGE, Whole
 from delaylib.fitting.structure.search import Search
 from delaylib.multirate.loop import State
 from delaylib.multirate.per_input import transfers
 
+LEAST = 1e-8  # the share of the information that unknown delays are taken to leave
 TEMPER = 10.0  # 2 would weigh structures by their evidence, but the plant need be none of them
 
 
@@ -62,24 +63,26 @@ def _stretch(candidate: Candidate, basis: Array) -> Array:
     """
     loop, state = candidate.problem.loop, candidate.state
     size, centre = len(state.theta), flatten(state)
-    rank, laws = basis.shape[1], len(centre) - size
+    laws = len(centre) - size
 
     def respond(at: State) -> Array:
         noise = at.noise.update(loop.grid, at.residuals, at.belief)
-        gradient = loop.linearise(at)[0] @ basis / at.noise.std**2
+        gradient = loop.linearise(at)[0] / at.noise.std**2
         return np.concatenate([gradient, noise.vector, at.delays.update(at.belief).vector])
 
     def slope(direction: Array, step: float) -> Array:
         return (respond(move_to(loop, state, centre + step * direction)) - base) / step
 
     base = respond(move_to(loop, state, centre))
-    by_theta = np.transpose([slope(np.pad(column, (0, laws)), 1e-3) for column in basis.T])
-    by_laws = np.transpose([slope(np.pad(unit, (size, 0)), 1e-5) for unit in np.eye(laws)])
-    following = np.linalg.lstsq(np.eye(laws) - by_laws[rank:], by_theta[rank:], rcond=1e-5)[0]
-    hessian = by_theta[:rank] + by_laws[:rank] @ following
-    values, vectors = np.linalg.eigh(-(hessian + hessian.T) / 2)
+    by_theta = np.transpose([slope(move, 1e-3) for move in np.pad(basis.T, ((0, 0), (0, laws)))])
+    by_laws = np.transpose([slope(move, 1e-5) for move in np.eye(laws, size + laws, size)])
+    following = np.linalg.lstsq(np.eye(laws) - by_laws[size:], by_theta[size:], rcond=1e-5)[0]
+    hessian = basis.T @ (by_theta[:size] + by_laws[:size] @ following)
+    if (root := inverse_root(information := -(hessian + hessian.T) / 2, LEAST)) is not None:
+        return root
     # A direction in which the likelihood is flat gets a huge variance, never a negative one.
-    return np.asarray(vectors / np.sqrt(np.maximum(np.abs(values), 1e-8)))
+    values, vectors = np.linalg.eigh(information)
+    return np.asarray(vectors / np.sqrt(np.maximum(np.abs(values), LEAST)))
 
 
 def choice_variance(outcome: Outcome) -> Array:

@@ -18,7 +18,9 @@ from delaylib.fitting.check.findings import (
 from delaylib.fitting.check.held_back import Validation, held_back
 from delaylib.fitting.check.residuals import Residuals
 from delaylib.fitting.check.uncertainty import choice_variance, covariance, scarcity, timing
+from delaylib.fitting.delays.choose import punctual
 from delaylib.fitting.delays.plan import Outcome
+from delaylib.fitting.delays.problem import Structure
 
 DEAR = 100_000  # samples × inputs, beyond which advice is sought only for a doubtful fit
 Z = 1.96  # standard errors in half a 95% interval
@@ -39,6 +41,15 @@ class Verdict:
     @cached_property
     def held_back(self) -> tuple[Validation, float] | None:
         return held_back(self.outcome.best)
+
+    @cached_property
+    def tried(self) -> dict[Structure, float]:
+        """With the score of no jitter, which `fit` does not wait for if jitter is beyond doubt."""
+        best, tried, _, chooser, _ = self.outcome
+        if not best.jitters or chooser.law or not all(one.max_delay for one in tried):
+            return tried
+        bare = chooser.attempt(best, punctual(best))
+        return tried | {bare.structure: bare.score - best.score}
 
     @cached_property
     def advice(self) -> tuple[Suggestion, str] | None:

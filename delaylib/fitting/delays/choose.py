@@ -11,13 +11,14 @@ from delaylib.checks import Array
 from delaylib.fitting.delays import hints, revisit
 from delaylib.fitting.delays.climb import climb
 from delaylib.fitting.delays.problem import Candidate, Problem, Structure
-from delaylib.fitting.delays.starts import HOPELESS, MOST_STARTS, SAME, blind, maxima
+from delaylib.fitting.delays.starts import FUTILE, MOST_STARTS, SAME, blind, maxima
 from delaylib.fitting.structure.blocks import Terms, model_of
 from delaylib.multirate.delays import DelayLaw, Independent, Markov, Uniform
-from delaylib.multirate.noise import QUIETEST, Noise
+from delaylib.multirate.noise import Noise
 
 GLITCHES, MEMORY = 0.05, 0.5  # where a law that is added starts from
 RARE = 0.05  # a smaller share of early outputs says little about when the response begins
+WORTHWHILE = 1.0  # the gain for each block that pays for another search
 CLOSE = 2.0  # a climb goes on while it may come this near to the best score
 
 
@@ -63,19 +64,55 @@ class Chooser:
         return self.note(best)
 
     def improve(self, best: Candidate) -> Candidate:
-        """Take any move that raises the score, until there is none."""
-        seen, inputs = {self.note(best).structure}, len(best.problem.data.level)
+        """Settle the laws and the delay range, and then the blocks, in turns.
+
+        A search for blocks is dear, so it is repeated only after a gain that it could build on.
+        """
+        seen, enough = {self.note(best).structure}, -np.inf
         while True:
-            for move in self._moves(best := self._trimmed(best)):
-                model = model_of(move.terms, inputs)
-                structure = Structure(model, move.max_delay, move.law.name, move.noise.name)
-                if structure not in seen and self._allows(structure):
-                    seen.add(structure)
-                    if (trial := self.attempt(best, move)).score > best.score + SAME:
-                        best = trial
-                        break
-            else:
+            best = self._descend(best, seen)
+            hidden = best.problem.max_delay or best.state.noise.outliers or self.banned
+            if not (self.earliest is None and hidden and best.score > enough):
                 return best
+            enough = best.score + WORTHWHILE * len(best.terms)
+            best = self._revise(best, seen, enough)
+
+    def _descend(self, best: Candidate, seen: set[Structure]) -> Candidate:
+        """Take any move that raises the score, until there is none."""
+        while True:
+            best = self._trimmed(best)
+            trials = (self._better(best, move, seen) for move in self._moves(best))
+            if not (better := next(filter(None, trials), None)):
+                return best
+            best = better
+
+    def _revise(self, best: Candidate, seen: set[Structure], enough: float) -> Candidate:
+        """Try other blocks, until the score is high `enough` that the delays may have to follow."""
+
+        def trying(terms: Terms) -> Candidate:
+            move = ranging(best, 0, best.problem.max_delay, self.law)._replace(terms=terms)
+            return (terms and self._better(best, move, seen)) or best
+
+        if best.problem.max_delay or best.state.noise.outliers:
+            best = trying(revisit.searched(revisit.smeared(best), best, smooth=False).terms)
+        if best.score < enough:
+            search = revisit.searched(revisit.corrected(best), best, smooth=True)
+            best = trying(search.terms)
+            for block in revisit.runners_up(best, search) if best.problem.max_delay else ():
+                if best.score < enough:
+                    best = trying(tuple((revisit.blocks_of(best) | {block.column: block}).values()))
+        return best
+
+    def _better(self, best: Candidate, move: Move, seen: set[Structure]) -> Candidate | None:
+        """The fit after a move, if that is new, allowed and an improvement."""
+        model = model_of(move.terms, len(best.problem.data.level))
+        structure = Structure(model, move.max_delay, move.law.name, move.noise.name)
+        features = {*structure.noise.split("+"), "jitter" if move.max_delay else ""}
+        if structure in seen or self.banned & features:
+            return None
+        seen.add(structure)
+        trial = self.attempt(best, move)
+        return trial if trial.score > best.score + SAME else None
 
     def attempt(self, best: Candidate, move: Move, fully: bool = False) -> Candidate:
         """Fit a neighbour, from the present posterior; unless `fully`, only while it may win."""
@@ -88,7 +125,7 @@ class Chooser:
             old, good = np.arange(move.max_delay + 1) + move.first, state.belief.good
             good = good.take(old, axis=0, mode="clip") * ((old >= 0) & (old < len(good)))[:, None]
             good = good if move.max_delay else best.trust[None]
-            start = problem.restart(good + 1e-12 * best.trust, move.law, move.noise)
+            start = problem.begin(problem.refit(good + 1e-12 * best.trust, move.noise), move.law)
         beat = -np.inf if fully else start.height + best.score - problem.score(start) - CLOSE
         return self.note(climb(problem, start, beat=beat))
 
@@ -119,18 +156,15 @@ class Chooser:
             # A smooth input hides jitter. Absence of evidence must not become a sharp posterior.
             full = replace(problem, terms=terms, max_delay=max_delay)
             start = blind(full, np.ones(max_delay + 1), Uniform, state.noise)
-            if start.noise.std < HOPELESS * state.noise.std:
+            if start.noise.std < FUTILE * state.noise.std:
                 trial = self.note(climb(full, start))
                 best = trial if trial.score > best.score - problem.penalty else best
         return best
 
-    def _allows(self, structure: Structure) -> bool:
-        if self.banned & {*structure.noise.split("+"), "jitter" if structure.max_delay else ""}:
-            return False
-        spare = self.widest - structure.max_delay
-        if self.earliest is None:
-            return spare >= 0
-        return 0 <= structure.model.dead_time - self.earliest <= spare
+    def _within(self, dead_time: int, max_delay: int) -> bool:
+        """Whether these lags are among those that the user allows."""
+        late = 0 if self.earliest is None else dead_time - self.earliest
+        return min(dead_time, max_delay, late) >= 0 and late + max_delay <= self.widest
 
     def _trimmed(self, best: Candidate) -> Candidate:
         """Drop the delays that never occur from both ends of the range."""
@@ -146,19 +180,18 @@ class Chooser:
         q, noise = problem.max_delay, state.noise
         here = Move(best.terms, q, 0, type(state.delays), noise)
         strays = noise.outliers is not None or hints.outliers(best)
-        if self.noise is None and noise.std > 10 * QUIETEST * problem.grid.usual.width:
+        if self.noise is None and not noise.negligible(problem.grid):
             if noise.outliers is None and strays:
                 yield here._replace(noise=replace(noise, outliers=GLITCHES))
             if noise.correlation is None and hints.memory(best):
                 yield here._replace(noise=replace(noise, correlation=MEMORY))
         if self.law is None and q:
-            yield ranging(best, common := int(best.occupancy.argmax()), common)
+            if not best.jitters:
+                yield punctual(best)
             if here.law is Independent and hints.bursts(best):
                 yield here._replace(law=Markov)
         if self.law is not Uniform and (q or self.earliest is not None):
             yield from self._other_ranges(best, strays)
-        if self.earliest is None and (q or noise.outliers or self.banned):
-            yield from (here._replace(terms=terms) for terms in revisit.proposed(best))
         if self.law is None and here.law is Markov:
             yield here._replace(law=Independent)
         for simpler in (replace(noise, outliers=None), replace(noise, correlation=None)):
@@ -172,10 +205,11 @@ class Chooser:
             room = min(dead_time - (self.earliest or 0), self.widest - q)
             spans.append((-room, self.widest - room))
         for first, last in spans:
-            if -dead_time <= first <= last:
+            if self._within(dead_time + first, last - first):
                 yield ranging(best, first, last, self.law)
-        for shift in (-1, 1) if dead_time else (1,):  # the same delays, for a shifted response
-            yield ranging(best, shift, q + shift, self.law)._replace(first=0)
+        for shift in (-1, 1):  # the same delays, for a shifted response
+            if self._within(dead_time + shift, q):
+                yield ranging(best, shift, q + shift, self.law)._replace(first=0)
 
 
 def ranging(best: Candidate, first: int, last: int, law: type[DelayLaw] | None = None) -> Move:
@@ -183,3 +217,8 @@ def ranging(best: Candidate, first: int, last: int, law: type[DelayLaw] | None =
     law = type(best.state.delays) if last > first else law or Independent
     terms = tuple(term.delayed(first) for term in best.terms)
     return Move(terms, last - first, first, law, best.state.noise)
+
+
+def punctual(best: Candidate) -> Move:
+    """The same response, with every output at the commonest delay."""
+    return ranging(best, common := int(best.occupancy.argmax()), common)

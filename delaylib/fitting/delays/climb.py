@@ -7,9 +7,9 @@ import numpy as np
 from delaylib.checks import Array
 from delaylib.fitting.delays.problem import Candidate, Problem
 from delaylib.multirate.loop import DivergedError, Loop, State
-from delaylib.multirate.noise import QUIETEST
 
-ROUGH, FINE = 1e-3, 1e-9  # the gain in log-likelihood, per parameter, that counts as none
+ROUGH = 1e-3  # the gain in log-likelihood, per parameter, that counts as none in a search
+FINE = 5e-6  # and in all, at the very top
 BROKEN = 0.01  # a fall that rounding cannot explain
 
 
@@ -26,7 +26,7 @@ def move_to(loop: Loop, state: State, vector: Array) -> State:
 
 
 def climb(
-    problem: Problem, state: State, tolerance: float = ROUGH, beat: float = -math.inf
+    problem: Problem, state: State, tolerance: float = 0.0, beat: float = -math.inf
 ) -> Candidate:
     """EM, with Varadhan and Roland's squared extrapolation after every two turns.
 
@@ -35,7 +35,7 @@ def climb(
     """
     loop, turns, longest = problem.loop, 0, 4.0
     # The second term keeps the turns from growing with the record, for gains that move nothing.
-    tolerance = tolerance * len(state.theta) + 1e-9 * max(len(loop.grid.y) - 200, 0)
+    tolerance = (tolerance or ROUGH * len(state.theta)) + 1e-9 * max(len(loop.grid.y) - 200, 0)
     while True:
         path = [state]
         for _ in range(2):
@@ -45,9 +45,7 @@ def climb(
             turns += 1
         gain = path[2].height - state.height
         if gain < max(tolerance, (beat - state.height) / 100):
-            exact = (
-                state.noise.std < 10 * QUIETEST * loop.grid.usual.width
-            )  # rounding is all that is left
+            exact = state.noise.negligible(loop.grid)
             fell = gain < -BROKEN - tolerance and not exact
             return Candidate(problem, state if fell else path[2], "fell" if fell else "settled")
         state = path[2]

@@ -13,14 +13,14 @@ from delaylib.fitting.delays.starts import MOST_STARTS
 from delaylib.fitting.structure.blocks import DECAYS, Block, Kernel, Terms, Whole
 from delaylib.fitting.structure.data import Data
 from delaylib.fitting.structure.proposals import WIDTHS, time_constant
-from delaylib.fitting.structure.search import DRIFTING, QUICK, Search, search, with_strays
+from delaylib.fitting.structure.search import DRIFTING, LAG, QUICK, Search, search, with_strays
 from delaylib.multirate.delays import DelayLaw
 from delaylib.multirate.models import Model
 from delaylib.multirate.noise import Noise
 
 RANGES = (4, 12, 32)  # the values of max_delay that are started from, until a fit is tight
 SAMPLE = 1000  # outputs that a search needs; a longer record only refines what it finds
-FEWEST = 8  # outputs, to choose a model from
+SCANT = 8  # outputs, to choose a model from
 DRIFT = 0.6  # noise with more memory than this is not jitter in disguise
 HIDDEN = 0.4  # wide jitter on a quick response leaves more of the spread than this unexplained
 BRIEFEST = 5  # samples that a loosened response is allowed, at least
@@ -98,17 +98,18 @@ def with_model(data: Data, asked: Asked, chooser: Chooser, ranges: list[int]) ->
 
 def without_model(data: Data, asked: Asked, chooser: Chooser, ranges: list[int]) -> Candidate:
     data = data.knowing((column, 0, 0) for column in range(len(data.level)))
-    if len(data.times) < FEWEST:
+    if len(data.times) < SCANT:
         raise ValueError(f"there are too few outputs to choose a model from: {len(data.times)}")
     found = with_strays(data.sample(SAMPLE), search)
     # Jitter can hide a response from the search, so the likeliest block gets its chance.
     plain = found.terms or found.likeliest()
     data = usable(found.base.data, plain, 0, asked).sample(SAMPLE)
-    found = Search.on(data, found.base.correlation, plain, found.base.std).refine()
+    moved = Search.on(data, found.base.correlation, plain, found.base.std)
+    found = replace(moved, tried=found.tried, scanned=found.scanned).refine()
     chooser.evident = bool(found.terms)
     plain = found.terms or plain
     memory = max(found.base.correlation, DRIFTING * found.base.data.trend)  # the loop has no trend
-    lags = tuple(found.tried[block.column][1, 1].blocks[0] for block in plain)
+    lags = tuple(found.tried[block.column][LAG].blocks[0] for block in plain)
     terms = found.smoothed() or plain
     data = usable(found.base.data, (*plain, *terms), ranges[0], asked, slack=ranges[0])
     problem = Problem(data.sample(SAMPLE), terms, 0, bool(asked.max_delay))
@@ -124,19 +125,19 @@ def without_model(data: Data, asked: Asked, chooser: Chooser, ranges: list[int])
             best.append(chooser.improve(trial))
         return highest(best)
 
-    def punctual() -> Candidate:
+    def on_time() -> Candidate:
         """The fit with no jitter is worth improving, unless jitter has already beaten it by far."""
         if asked.law is None and highest(best).score < best[0].score + DECISIVE:
             best[0] = chooser.improve(best[0])
         return highest(best)
 
     if not ranges[0] and best:
-        return punctual()
+        return on_time()
     for q in ranges:
         # Spare poles and taps may only imitate the jitter, so plain lags are tried too.
         guesses = {tuple(block.delayed(-(q // 2)) for block in one): 0 for one in (lags, plain)}
         top = consider(highest(start(chooser, q, guess) for guess in guesses), q)
-        top = punctual() if q == ranges[0] else top
+        top = on_time() if q == ranges[0] else top
         loose = tuple(_loosened(block, q) for block in plain)
         if memory <= DRIFT and not (top.tight and top.problem.max_delay):
             top = consider(start(chooser, q, loose, MOST_STARTS), q)

@@ -1,7 +1,7 @@
 """One structure on the data, and an estimate for it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -12,16 +12,18 @@ from delaylib.fitting.delays.solve import Exact, Krylov, Shaping, Variational, w
 from delaylib.fitting.structure.blocks import Terms, model_of
 from delaylib.fitting.structure.data import Data
 from delaylib.fitting.structure.shaped import Shaped
-from delaylib.multirate.delays import Belief, DelayLaw
+from delaylib.multirate.delays import Belief, DelayLaw, Uniform
 from delaylib.multirate.grid import Grid
 from delaylib.multirate.loop import Loop, State
 from delaylib.multirate.models import Model, Response
 from delaylib.multirate.noise import Noise
-from delaylib.multirate.operators import Bordered, Convolution, probe
+from delaylib.multirate.operators import Bordered, Convolution, Curvature, probe
 from delaylib.multirate.per_input import Transfer, side_by_side, transfers
 
 FORMED = 3e7  # multiplications; a Q that takes more to form is used through its products alone
 TIGHT = 0.03  # with less than this share unexplained, no much better fit can be hiding
+PLAIN = 1 / 3  # of the variance of x: jitter that adds as much is plain to see
+NO_LAW = Uniform(np.ones(1))  # the M-step of θ looks at none
 REASONS = {
     "settled": "the likelihood stopped rising",
     "limit": "the limit of {} iterations was reached; raise `iterations`",
@@ -36,6 +38,14 @@ class Structure(NamedTuple):
     max_delay: int
     delays: str
     noise: str
+
+
+class Start(NamedTuple):
+    """A fit to a guess at the posterior. Its σ says whether it is worth an E-step."""
+
+    parameters: Array
+    good: Array
+    noise: Noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,12 +114,12 @@ class Problem:
             slopes = parts[0].jacobian(np.zeros(parts[0].size))
             if isinstance(slopes, Convolution):
                 long = Bordered(slopes)
-                response = Response(long.dot, lambda _: long, True, len(precision))
+                response = Response.of(long)
                 if isinstance(slopes, Shaped):
                     return Loop(grid, response, Shaping(slopes), precision)
                 return Loop(grid, response, Krylov(long))
         ones = np.full((len(grid.rows), 1), float(not self.own_offset))
-        response = side_by_side([Response(ones.dot, lambda _: ones, True, 1), *parts])
+        response = side_by_side([Response.of(ones), *parts])
         if response.linear and any(term.kernel or not term.given for term in self.terms):
             return Variational(grid, response, Exact(), precision)
         return Loop(grid, response, Exact(), precision if precision.any() else None)
@@ -157,11 +167,9 @@ class Problem:
             state.height - (volume - np.log(self.loop.precision[linear]).sum() + charges) / 2
         )
 
-    def restart(
-        self, good: Array, law: type[DelayLaw], noise: Noise, parameters: Array | None = None
-    ) -> State:
-        """Begin from a guess at the posterior: fit to it, then take an E-step."""
-        loop, delays = self.loop, law.near(good.sum(axis=1))
+    def refit(self, good: Array, noise: Noise, parameters: Array | None = None) -> Start:
+        """The parameters and the noise that suit a guess at the posterior."""
+        loop, belief = self.loop, Belief(good, good, 0)
         if parameters is None:
             # With no coefficients yet, the first move leaves the shapes alone.
             starts = [
@@ -169,15 +177,16 @@ class Problem:
                 for term, (r, _) in zip(self.terms, self._bound, strict=True)
             ]
             parameters = np.concatenate([[self.grid.usual.middle], *starts])
-        belief = Belief(good, good, 0)
         if noise.correlation and not loop.response.linear:  # or a drift would bend the shapes
             belief = belief._replace(pairs=np.einsum("ki,ji->ikj", np.roll(good, 1, axis=1), good))
         for _ in range(1 if loop.response.linear else 3):
-            state = State(parameters, delays, noise, *loop.misfit(parameters), belief)
+            state = State(parameters, NO_LAW, noise, *loop.misfit(parameters), belief)
             parameters, _ = loop.maximise(state)
-        residuals = loop.misfit(parameters)[1]
-        std = Noise(1.0).update(self.grid, residuals, belief._replace(pairs=None)).std
-        return loop.expect(parameters, delays, replace(noise, std=std))
+        std = Noise(1.0).update(self.grid, loop.misfit(parameters)[1], Belief(good, good, 0)).std
+        return Start(parameters, good, Noise(std, noise.outliers, noise.correlation))
+
+    def begin(self, start: Start, law: type[DelayLaw]) -> State:
+        return self.loop.expect(start.parameters, law.near(start.good.sum(axis=1)), start.noise)
 
     def carry(self, other: "Candidate") -> State:
         """Begin from an estimate of the same terms on other outputs."""
@@ -263,7 +272,8 @@ class Candidate:
         problem, x = self.problem, self.state.x
         if problem.states.any():
             x = problem.loop.response.predict(self.state.theta * ~problem.states)
-        return np.asarray((x - x.mean())[problem.grid.index])
+        x = x.take(problem.grid.index)
+        return np.asarray(x - x.sum() / x.size)
 
     @property
     def innovation(self) -> float:
@@ -271,16 +281,25 @@ class Candidate:
         return self.state.noise.std * math.sqrt(1 - (self.state.noise.correlation or 0) ** 2)
 
     @cached_property
+    def blur(self) -> Array:
+        """The variance that the jitter adds to each output."""
+        x = self.state.x[self.problem.grid.index]
+        return np.asarray(self.occupancy @ (x - self.occupancy @ x) ** 2)
+
+    @cached_property
     def blurred(self) -> tuple[Array, float]:
         """Each output's weight, and the noise's memory, if the jitter counts as more noise."""
-        x = self.state.x[self.problem.grid.index]
-        jitter = self.occupancy @ (x - self.occupancy @ x) ** 2 / self.innovation**2
+        jitter = self.blur / self.innovation**2
         return 1 / np.sqrt(1 + jitter), (self.state.noise.correlation or 0) / (1 + jitter.mean())
+
+    @cached_property
+    def curvature(self) -> Curvature:
+        return self.problem.loop.linearise(self.state)[1]
 
     @cached_property
     def root(self) -> Array:
         """R with RRᵀ = σ²Q⁻¹, the covariance if the delays were known."""
-        return self.state.noise.std * whitener(self.problem.loop.linearise(self.state)[1].matrix)
+        return self.state.noise.std * whitener(self.curvature.matrix)
 
     @property
     def fitted(self) -> float:
@@ -294,7 +313,21 @@ class Candidate:
     def freedom(self) -> float:
         return self.fitted + self.state.delays.parameters
 
+    @cached_property
+    def variance(self) -> float:
+        return float(np.vdot(self.response, self.response) / self.response.size)
+
     @property
     def tight(self) -> bool:
         few_glitches = (self.state.noise.outliers or 0) < 0.1
-        return bool(self.innovation**2 < TIGHT * self.response.var() and few_glitches)
+        return self.innovation**2 < TIGHT * self.variance and few_glitches
+
+    @property
+    def proven(self) -> bool:
+        """Whether the fit is tight on too many outputs for that to be chance."""
+        return self.tight and len(self.problem.grid.y) > 10 * len(self.state.theta)
+
+    @property
+    def jitters(self) -> bool:
+        """Whether jitter is beyond doubt: picking delays could not patch so large a misfit."""
+        return self.proven and bool(self.blur.sum() > PLAIN * self.variance * len(self.blur))

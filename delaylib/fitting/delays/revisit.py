@@ -8,11 +8,12 @@ import numpy as np
 from delaylib.fitting.delays.problem import Candidate
 from delaylib.fitting.structure import proposals
 from delaylib.fitting.structure.blocks import Block
-from delaylib.fitting.structure.evidence import QUIETEST, Regression
+from delaylib.fitting.structure.evidence import RESOLVED, Regression
 from delaylib.fitting.structure.search import Search
 
 VOTE = 4.0  # in σ: the most that one output counts for
 SLIGHT = 0.05  # of the largest tap; picked delays can keep many smaller ones alive
+LOUDEST = 3  # inputs; those that change x less from one delay to the next hardly pick the delays
 FAVOUR = 25.0  # in cost, about the most that picking the delays does for the present fit
 
 
@@ -21,7 +22,7 @@ def blocks_of(best: Candidate) -> dict[int, Block]:
 
 
 def _std(best: Candidate) -> float:
-    return max(best.innovation, QUIETEST * best.problem.data.spread)
+    return max(best.innovation, RESOLVED * best.problem.data.spread)
 
 
 def corrected(best: Candidate) -> Regression:
@@ -50,23 +51,24 @@ def tuned(best: Candidate) -> tuple[Block, ...]:
     return search.terms
 
 
-def proposed(best: Candidate) -> Iterator[tuple[Block, ...]]:
-    """Blocks that may suit these delays and glitches better; and then the close runners-up."""
-    blocks, hidden = blocks_of(best), best.problem.max_delay or best.state.noise.outliers
-    if hidden and (terms := Search(smeared(best).thinned(), dict(blocks)).refine(passes=1).terms):
-        yield terms
-    search = Search(corrected(best).thinned(), dict(blocks)).refine(smooth=True, passes=1)
-    if search.terms:
-        yield search.terms
-    for column, block in blocks.items() if best.problem.max_delay else ():
+def searched(view: Regression, best: Candidate, smooth: bool) -> Search:
+    """One pass over the inputs, from the present blocks."""
+    return Search(view.thinned(), blocks_of(best)).refine(smooth, passes=1)
+
+
+def runners_up(best: Candidate, search: Search) -> Iterator[Block]:
+    """Blocks that may have lost in `corrected` only because the present ones picked the delays."""
+    blocks, span = blocks_of(best), (best.problem.max_delay + 1) // 2
+    parts = {k: best.transfers[k].through(best.problem.data.inputs[k]) for k in blocks}
+    loudest = sorted(parts, key=lambda k: -np.var(parts[k][span:] - parts[k][:-span]))[:LOUDEST]
+    for column in sorted(loudest):
+        block = blocks[column]
         sizes = np.abs(best.transfers[column].b)
         first, last = np.flatnonzero(sizes >= SLIGHT * sizes.max())[[0, -1]].tolist()
         if not block.shape and 2 * (last - first) < block.taps:
-            pruned = Block(column, block.dead_time + first, last - first + 1)
-            yield tuple((blocks | {column: pruned}).values())
-        for shift in (-1, 1) if len(blocks) > 1 else ():
-            yield tuple((blocks | {column: block.delayed(shift)}).values())
+            yield Block(column, block.dead_time + first, last - first + 1)
+        if len(blocks) > 1:
+            yield from (block.delayed(shift) for shift in (-1, 1))
         trials = sorted(search.tried[column].values(), key=lambda trial: trial.cost)
         close = [one.blocks[0] for one in trials if one.cost < trials[0].cost + FAVOUR]
-        for other in [other for other in close if other.kind != block.kind][:2]:
-            yield tuple((blocks | {column: other}).values())
+        yield from [other for other in close if other.kind != block.kind][:2]

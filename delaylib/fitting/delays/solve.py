@@ -14,13 +14,23 @@ from delaylib.multirate.noise import Noise
 from delaylib.multirate.operators import SINGULAR, Bordered, Curvature, SingularError
 
 
+def inverse_root(matrix: Array, least: float) -> Array | None:
+    """R with RᵀQR = I, quickly; None if an eigenvalue of Q may be below `least`."""
+    factor, failed = scipy.linalg.lapack.dpotrf(matrix)
+    root = None if failed else scipy.linalg.lapack.dtrtri(factor)[0]
+    return root if root is not None and least * np.vdot(root, root) < 1 else None
+
+
 def whitener(matrix: Array) -> Array:
     """Columns R with RᵀQR = I, which span the directions that Q determines."""
     diagonal = matrix.diagonal()
-    scale = np.where(diagonal > 1e-200, diagonal, np.inf) ** -0.5
-    values, vectors = np.linalg.eigh(matrix * scale * scale[:, None])
-    kept = values > SINGULAR * values[-1]
-    return np.asarray(scale[:, None] * vectors[:, kept] / np.sqrt(values[kept]))
+    scale = np.where(diagonal > 1e-200, diagonal, np.inf)[:, None] ** -0.5
+    matrix = matrix * scale * scale.T
+    if (root := inverse_root(matrix, SINGULAR * len(matrix))) is None:
+        values, vectors = np.linalg.eigh(matrix)
+        kept = values > SINGULAR * values[-1]
+        root = vectors[:, kept] / np.sqrt(values[kept])
+    return np.asarray(scale * root)
 
 
 @dataclass(frozen=True)

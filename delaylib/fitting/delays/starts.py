@@ -16,22 +16,25 @@ from delaylib.multirate.noise import Noise
 SAME = 0.1  # two maxima whose heights are this close are one and the same
 REPEATS, MOST_STARTS = 3, 40  # stop once the best maximum has come up again so often
 ALIKE = 20  # starts, at least, where neighbouring delays look alike and so hide near ties
-ROUGH = 1.3  # var Δu / var u is 2 for a white input; below this, neighbouring delays look alike
-NEARLY, HOPELESS = 1.2, 1.5  # a start's σ over the best one's: a likely tie; not worth a climb
+CHOPPY = 1.3  # var Δu / var u is 2 for a white input; below this, neighbouring delays look alike
+NEARLY, FUTILE = 1.2, 1.5  # a start's σ over the best one's: a likely tie; not worth a climb
 PLENTY = 4  # outputs for each parameter and delay, with which a tight first fit needs no proof
 BUDGET = 1e6  # starts times the cells of the E-step's table; large problems have few maxima
 
 
-def relabel(candidate: Candidate, good: Array) -> State:
-    """Begin again from the same estimate, with the outputs assigned to other delays."""
-    state = candidate.state
-    return candidate.problem.restart(good, type(state.delays), state.noise, state.theta)
+def relabel(candidate: Candidate, good: Array, worst: float) -> State | None:
+    """Begin again with the outputs at other delays, unless σ grows by more than `worst`."""
+    problem, state = candidate.problem, candidate.state
+    start = problem.refit(good, state.noise, state.theta)
+    if start.noise.std > worst * state.noise.std:
+        return None
+    return problem.begin(start, type(state.delays))
 
 
 def blind(problem: Problem, shares: Array, law: type[DelayLaw], noise: Noise) -> State:
     """Begin with every output at each delay in these shares."""
     trusted = (noise.outliers is None) | ~problem.data.strays
-    return problem.restart(np.outer(shares / shares.sum(), trusted), law, noise)
+    return problem.begin(problem.refit(np.outer(shares / shares.sum(), trusted), noise), law)
 
 
 def maxima(
@@ -47,9 +50,11 @@ def maxima(
     size, u = len(best.state.theta), problem.data.inputs[:, -10_000:]
     alike = (
         not any(term.kernel or term.shape for term in problem.terms)
-        and (np.diff(u).var(1) < ROUGH * u.var(1)).any()
+        and (np.diff(u).var(1) < CHOPPY * u.var(1)).any()
     )
     sure = problem.loop.response.linear and best.tight and len(grid.y) > PLENTY * size * delays
+    if sure and not alike:
+        return found
     repeats, least = (0 if sure else REPEATS), (ALIKE if alike else 0)
     cells = grid.index.size * (delays if noise.correlation else 1) * min(1 + size / 16, 8)
     cells += 0 if problem.loop.response.linear else 20 * grid.u.size
@@ -78,7 +83,8 @@ def _shaken(best: Candidate, rng: np.random.Generator) -> State:
         or not loop.response.linear
         or rng.random() < 0.25
     ):
-        return relabel(best, state.belief.good[rng.permutation(delays)])
+        start = problem.refit(state.belief.good[rng.permutation(delays)], state.noise, state.theta)
+        return problem.begin(start, type(state.delays))
     push = np.append(0, np.diff(rng.standard_normal(len(state.theta))))
     if isinstance(whole := problem.terms[0], Whole):  # its θ is in the user's units
         push[1:] /= np.repeat(problem.data.inputs.std(axis=1), len(whole.model.start(1)))
@@ -94,11 +100,8 @@ def _slide(best: Candidate) -> Candidate:
         while True:
             good = np.roll(best.state.belief.good, shift, axis=0)
             good[0 if shift > 0 else -1] *= 1e-6  # these outputs fell off the end of the range
-            start = relabel(best, good)
-            if (
-                best.problem.loop.response.linear
-                and start.noise.std > HOPELESS * best.state.noise.std
-            ):
+            start = relabel(best, good, FUTILE if best.problem.loop.response.linear else np.inf)
+            if not start:
                 break  # the shift cut off a tap that matters
             trial = climb(best.problem, start, beat=best.state.height)
             if trial.state.height < best.state.height + SAME:
@@ -115,6 +118,5 @@ def swapped(best: Candidate) -> Iterator[Candidate]:
     for delay in range(best.problem.max_delay):
         good = best.state.belief.good.copy()
         good[[delay, delay + 1]] = good[[delay + 1, delay]]
-        state = relabel(best, good)
-        if state.noise.std < NEARLY * best.state.noise.std:
-            yield climb(best.problem, state)
+        if start := relabel(best, good, NEARLY):
+            yield climb(best.problem, start)

@@ -52,7 +52,6 @@ class Estimate(Plant):
     residuals: Array  # at those delays; NaN where an output is not used
     used: Array  # false where an output's input history is unknown
     outliers: Array  # the numbers of the outputs that are more likely glitches than not
-    comparisons: tuple[Comparison, ...]  # what was tried, best first
     rival: Array | None  # a somewhat different θ that fits nearly as well, if one was found
     patches: frozenset[str]  # "jitter" or "outliers", if dropped for only patching a misfit
     asked: Arguments
@@ -70,7 +69,6 @@ class Estimate(Plant):
         posterior[used, :size] = state.belief.posterior.T
         delays = posterior.argmax(axis=1)
         residuals[used] = state.residuals[delays[used], np.arange(used.sum())]
-        tried = (Comparison(*one, -2 * score) for one, score in verdict.outcome.tried.items())
         return cls(
             problem.model,
             *problem.theta(state.theta),
@@ -88,7 +86,6 @@ class Estimate(Plant):
             residuals=residuals,
             used=used,
             outliers=np.flatnonzero(used)[best.trust < 0.5],
-            comparisons=tuple(sorted(tried, key=lambda one: one.bic)),
             rival=verdict.rival,
             patches=verdict.outcome.chooser.banned,
             asked=asked,
@@ -97,6 +94,12 @@ class Estimate(Plant):
     @property
     def small(self) -> bool:
         return not self.asked.model or len(self.theta) <= UNASKED
+
+    @property
+    def comparisons(self) -> tuple[Comparison, ...]:
+        """What was tried, best first."""
+        tried = (Comparison(*one, -2 * score) for one, score in self.doubts.tried.items())
+        return tuple(sorted(tried, key=lambda one: one.bic))
 
     @property
     def validation(self) -> Validation | None:

@@ -1,18 +1,18 @@
 """The terms of a response: one block for each input, or a given model taken whole."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
-import scipy
 
 from delaylib.checks import Array
 from delaylib.fitting.structure.data import Data, Window
 from delaylib.fitting.structure.shaped import Shaped
 from delaylib.multirate.models import FIR, Linear, Model, Response
-from delaylib.multirate.output_error import OutputError, slowest
+from delaylib.multirate.output_error import OutputError, settle, slowest
 from delaylib.multirate.per_input import PerInput
 
 EDGE = 9.0  # of a shape; beyond it, a pole cannot be told from 1 in double precision
@@ -51,6 +51,7 @@ def smooth_basis(taps: int, decay: float, width: float, thinned: bool) -> Array:
     return np.asarray(basis / np.linalg.norm(basis))
 
 
+@lru_cache(maxsize=4)
 def denominator(shape: tuple[float, ...]) -> Array:
     """F from its reflection coefficients tanh(shape), so that every shape is stable.
 
@@ -118,8 +119,8 @@ class Block:
     def delayed(self, samples: int) -> Self:
         return replace(self, dead_time=max(self.dead_time + samples, 0))
 
-    def moved(self, change: Array) -> Self:
-        pairs = zip(self.shape, change.tolist(), strict=True)
+    def moved(self, change: Iterable[float]) -> Self:
+        pairs = zip(self.shape, map(float, change), strict=True)
         return replace(self, shape=tuple(min(max(a + b, -EDGE), EDGE) for a, b in pairs))
 
     def settled(self, parameters: Array) -> Self:
@@ -129,8 +130,8 @@ class Block:
     def basis(self, data: Data) -> tuple[Array, Array, float]:
         """The input through 1/F; the map from coefficients to taps; and the mean taken off."""
         f = denominator(self.shape)
-        z = data.filtered(self.column, f)
-        z = z - (mean := z.sum() / len(z))
+        z = data.filtered(self.column, f) if self.shape else data.inputs[self.column].copy()
+        z -= (mean := z.sum() / len(z))
         if self.kernel:
             decay, width, size = self.kernel
             basis = size * smooth_basis(self.taps, decay, width, not self.given)
@@ -147,19 +148,19 @@ class Block:
         """(coefficients and states, rows): x is their weighted sum."""
         z, basis, _ = self.basis(data)
         lags = np.arange(self.dead_time, self.dead_time + self.taps)[:, None]
-        columns = basis.T @ z.take(rows - lags, mode="clip")
+        columns = basis.T.dot(z.take(rows - lags, mode="clip"))
         if not (self.states and (restarts := data.restarts(self.column, self.dead_time)).size):
             return np.asarray(columns)
         # What the unknown past leaves behind decays with the block's own poles.
         poles = (math.atanh(math.exp(-1 / self.kernel.decay)),) if self.kernel else self.shape
         length = int(min(20 * math.exp(2 * max(map(abs, poles))), data.length + max_delay)) + 2
-        pulse = np.full(length, 1e-100)
+        pulse = np.zeros(length)
         pulse[1] = 1
-        rings = [scipy.signal.lfilter([1.0], denominator(poles), pulse)]
+        rings = [settle(denominator(poles), pulse)]
         for _ in poles[1:]:
-            rings.append(np.diff(rings[-1], prepend=0))
+            rings.append(np.convolve(rings[-1], [1.0, -1.0])[:-1])
         since = (rows + (1 + max_delay - restarts[0][:, None])) * (rows < restarts[1][:, None])
-        states = [ring.take(since, mode="clip") / np.abs(ring).max() for ring in rings]
+        states = [(ring / np.abs(ring).max()).take(since, mode="clip") for ring in rings]
         return np.concatenate([columns, *states])
 
     @property
@@ -193,25 +194,22 @@ class Block:
         if self.kernel and self.given and self.taps > LONG:
             z, basis, _ = self.basis(data)
             long = Shaped(z[:, None], rows - self.dead_time, basis)
-            return Response(long.dot, lambda _: long, True, self.taps), self.spreads(
-                data, self.taps
-            )
-        last = {self: self.columns(data, rows, max_delay)}
-        count = len(last[self])
+            return Response.of(long), self.spreads(data, self.taps)
 
-        def columns(block: Self) -> Array:  # the loop asks three times in a row
-            if block not in last:
-                last.clear()
-                last[block] = block.columns(data, rows, max_delay)
-            return last[block]
+        @lru_cache(maxsize=1)  # the loop asks three times in a row
+        def shaped(*change: float) -> tuple[Block, Array]:
+            block = self.moved(change)
+            return block, block.columns(data, rows, max_delay)
+
+        count = len(shaped(*[0.0] * len(self.shape))[1])
 
         def predict(parameters: Array) -> Array:
-            return np.asarray(parameters[:count] @ columns(self.settled(parameters)))
+            return np.asarray(parameters[:count] @ shaped(*parameters[count:].tolist())[1])
 
         def jacobian(parameters: Array) -> Array:
-            block, x = self.settled(parameters), predict(parameters)
-            slopes = block.slopes(data, rows, max_delay, parameters[:count], x)
-            return np.concatenate([columns(block), slopes]).T
+            (block, columns), weights = shaped(*parameters[count:].tolist()), parameters[:count]
+            slopes = block.slopes(data, rows, max_delay, weights, weights @ columns)
+            return np.concatenate([columns, slopes]).T
 
         spreads = np.append(self.spreads(data, count), [LEEWAY] * len(self.shape))
         return Response(predict, jacobian, not self.shape, len(spreads)), spreads
@@ -229,8 +227,11 @@ class Block:
         shapes += 2 * math.log1p((self.slowest / (DRIFT_LIKE * data.length)) ** 2)
         if self.given:
             return shapes
-        lengths = len(Kernel._fields) if self.kernel else math.log(self.taps)
-        return shapes + float(onset_charge(self.dead_time)) + 2 * lengths
+        # Other blocks expect to explain the whole output. Among many inputs a kernel, which
+        # learns its size, must not win by that alone.
+        kernel = 2 * len(Kernel._fields) + math.log(len(data.level))
+        lengths = kernel if self.kernel else 2 * math.log(self.taps)
+        return shapes + float(onset_charge(self.dead_time)) + lengths
 
 
 def onset_charge(dead_time: int | Array) -> Array:

@@ -6,7 +6,6 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
-import scipy
 
 from delaylib.checks import Array
 from delaylib.multirate.grid import Grid, Joined
@@ -29,6 +28,11 @@ def _far(y: Array) -> Array:
     return np.asarray(far)
 
 
+def _still(u: Array, lag: int) -> bool:
+    moved = np.abs(u[lag:] - u[: max(len(u) - lag, 0)]) > MOVE * np.ptp(u)
+    return bool(len(moved) and np.count_nonzero(moved) <= RARELY * len(moved))
+
+
 @dataclass(frozen=True, eq=False)
 class Data:
     """Scores can be compared only on the same `Data`."""
@@ -42,6 +46,7 @@ class Data:
     past: float = 1.0  # the prior size of an unknown state, in spreads of the output
     trend: bool = False  # whether the search allows for one, lest a slow block imitate it
     grids: dict[int, Grid] = field(default_factory=dict, init=False)
+    stillness: dict[tuple[int, int], Array] = field(default_factory=dict, init=False)
     stretches: dict[tuple[int, int], Array] = field(default_factory=dict, init=False)
 
     @classmethod
@@ -91,12 +96,10 @@ class Data:
 
     def still(self, column: int, lag: int) -> Array:
         """For each record, whether its first input is a good guess at the one `lag` before."""
-        shares = []
-        for start, end in self.spans:
-            u = self.inputs[column, start:end]
-            moved = np.abs(u[lag:] - u[: max(len(u) - lag, 0)]) > MOVE * np.ptp(u)
-            shares.append(moved.mean() if len(moved) else 1)
-        return np.array(shares) <= RARELY
+        if (column, lag) not in self.stillness:
+            parts = (self.inputs[column, start:end] for start, end in self.spans)
+            self.stillness[column, lag] = np.array([_still(u, lag) for u in parts])
+        return self.stillness[column, lag]
 
     @cached_property
     def step_test(self) -> bool:
@@ -112,15 +115,13 @@ class Data:
 
     def filtered(self, column: int, f: Array) -> Array:
         """An input through 1/F, record by record."""
+        from delaylib.multirate.recursion import recurse
+
         u = self.inputs[column]
-        if len(f) == 1:
-            return np.asarray(u)
         z, start = np.empty(len(u)), 0
         for (first, end), before in zip(self.spans, self.before[column].tolist(), strict=True):
-            z[start:first] = 0
-            # The tiny term keeps a decaying filter out of the subnormal numbers, which are slow.
-            z[first:end] = scipy.signal.lfilter([1.0], f, u[first:end] - before + 1e-100)
-            z[start:end] += before / f.sum()
+            z[start:first] = before / sum(f.tolist())
+            recurse(f, u[first:end], before, z[first:end])
             start = end
         return z
 

@@ -17,7 +17,7 @@ from delaylib.checks import Array
 from delaylib.fitting.structure.blocks import Block, denominator, onset_charge
 from delaylib.fitting.structure.data import Data
 
-QUIETEST = 1e-4  # σ in spreads of the output; sums of squares cannot resolve much less
+RESOLVED = 1e-4  # σ in spreads of the output; sums of squares cannot resolve much less
 OFFSET = 100.0  # its prior spread, in those of the output
 SCANNED = 2500  # outputs
 STRIDES = np.array([0, 1, -1, 2, -2, 4, -4, 10, -10])  # the dead times that one step looks at
@@ -83,7 +83,7 @@ class Regression:
 
     def variance(self, explained: Array | float) -> Array:
         left = np.maximum(self._rest[2] - explained, 0) * self.std**2 / self.count
-        return np.asarray(left + (QUIETEST * self.data.spread) ** 2)
+        return np.asarray(left + (RESOLVED * self.data.spread) ** 2)
 
     def cost(self, explained: Array | float = 0.0) -> Array:
         """Before the Occam factor of whatever explains that much more."""
@@ -93,16 +93,17 @@ class Regression:
     def normal(self, columns: Array) -> tuple[Array, Array]:
         """AᵀA and Aᵀy for further columns (…, columns, outputs)."""
         white, (basis, left, _, _) = self.whiten(columns), self._rest
-        overlap = white @ basis.T
+        # As one product, which is several times quicker than one for each cell.
+        overlap = (white.reshape(-1, len(left)) @ basis.T).reshape(*white.shape[:-1], -1)
         return white @ white.mT - overlap @ overlap.mT, white @ left
 
     def singly(self, columns: Array) -> Array:
-        """The cost with each of many columns alone, all with the output's spread."""
+        """The cost with each of many columns alone, times their prior spreads."""
         white, (basis, left, _, _) = self.whiten(columns), self._rest
         overlap = white @ basis.T
         sizes = np.einsum("kn,kn->k", white, white) - np.einsum("kn,kn->k", overlap, overlap)
-        sizes = 1 + sizes.clip(0) * self.data.spread**2
-        return np.asarray(self.cost((white @ left * self.data.spread) ** 2 / sizes) + np.log(sizes))
+        sizes = 1 + sizes.clip(0)
+        return np.asarray(self.cost((white @ left) ** 2 / sizes) + np.log(sizes))
 
     def nested(self, columns: Array) -> Array:
         """The cost with the first one, two, … of (cells, columns, outputs), times their spreads."""
@@ -134,16 +135,21 @@ class Regression:
         rows, trust, *held = (part[..., kept] for part in (self.rows, self.trust, *self.held))
         return replace(self, data=data, rows=rows, trust=trust, held=tuple(held))
 
+    def solve(self, gram: Array, overlap: Array) -> tuple[float, Array]:
+        """The cost with the columns of these `normal` equations, and their weights."""
+        factor, solution, _ = scipy.linalg.lapack.dposv(ridged(gram, 1.0), overlap)
+        volume = 2 * np.log(np.abs(factor.diagonal())).sum()
+        return float(self.cost(overlap @ solution) + volume), solution
+
     def judge(self, *blocks: Block) -> Trial:
         parts = [self.scaled(block) for block in blocks]
         gram, overlap = self.normal(np.concatenate(parts))
-        factor, solution, _ = scipy.linalg.lapack.dposv(ridged(gram, 1.0), overlap)
-        cost = float(self.cost(overlap @ solution) + 2 * np.log(np.abs(factor.diagonal())).sum())
+        cost, solution = self.solve(gram, overlap)
         variance, weights, start = float(self.variance(overlap @ solution)), [], 0
         for block, part in zip(blocks, parts, strict=True):
             own = slice(start, start := start + len(part))
             signal = solution[own] @ gram[own, own] @ solution[own] * self.std**2 / variance
-            cost += block.charge(self.data, signal)
+            cost += block.charge(self.data, float(signal))
             weights.append(solution[own] * block.spreads(self.data, len(part)))
         return Trial(cost, blocks, tuple(weights), variance)
 
@@ -209,5 +215,7 @@ class Regression:
 
 def ridged(gram: Array, prior: float) -> Array:
     """Add the prior, and enough that rounding cannot leave a matrix indefinite."""
-    size = gram.shape[-1]
-    return np.asarray(gram + np.eye(size) * (prior + 1e-13 * np.abs(gram)))
+    total = gram.copy()
+    diagonal = np.einsum("...kk->...k", total)  # a view
+    diagonal += prior + 1e-13 * np.abs(diagonal)
+    return total

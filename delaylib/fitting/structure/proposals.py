@@ -25,14 +25,19 @@ EARLIER = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32])  # a response may begi
 MOST_TAPS = 48  # a longer response is smooth
 WIDTHS = (0.1, 0.7, 2, 6, 20, 60)  # of a kernel: from independent taps to a long, slow curve
 SLOWEST = 200  # decay of a smooth block that we choose; and at most a tenth of the record
-SIZES = 2.0 ** np.arange(-12, 5)
+SIZES = 2.0**-12, 2.0**4  # the least and the greatest of a kernel
+
+
+def _shifted(rest: Regression, block: Block, dead_times: Array) -> Array:
+    """A block of one tap at each of these dead times, times its prior spread."""
+    z, basis, _ = block.basis(rest.data)
+    z *= basis[0, 0] * rest.data.spread
+    return z.take(rest.rows - dead_times[:, None], mode="clip")
 
 
 def scan(rest: Regression, block: Block, dead_times: Array) -> tuple[float, Block]:
     """The best of many dead times for a block of one tap."""
-    z, basis, _ = block.basis(rest.data)
-    table = (z * basis[0, 0]).take(rest.rows - dead_times[:, None], mode="clip")
-    costs = rest.singly(table) + onset_charge(dead_times)
+    costs = rest.singly(_shifted(rest, block, dead_times)) + onset_charge(dead_times)
     return float(costs.min()), replace(block, dead_time=int(dead_times[costs.argmin()]))
 
 
@@ -105,28 +110,39 @@ def taps(rest: Regression, near: Block) -> Block:
     return Block(near.column, start + int(first), int(last) + 1)
 
 
+def _sized(rest: Regression, gram: Array, overlap: Array, size: float) -> tuple[float, float]:
+    """The least cost, and the prior size that gives it: halve or double while that gains."""
+    cost, first = rest.solve(size**2 * gram, size * overlap)[0], size
+    for factor in (0.5, 2):
+        while SIZES[0] <= (other := factor * size) <= SIZES[1]:
+            if (lower := rest.solve(other**2 * gram, other * overlap)[0]) >= cost:
+                break
+            cost, size = lower, other
+        if size != first:
+            break
+    return cost, size
+
+
 def smooth(rest: Regression, start: Block) -> Trial:
     """Walk downhill in a kernel's decay and width, and in the onset unless that is given."""
     assert start.kernel
     slowest = 10 * start.taps if start.given else np.clip(DRIFT_LIKE * rest.data.length, 2, SLOWEST)
     if start.given:  # every kernel has the same taps, so their sums are needed once
-        plain = rest.normal(rest.scaled(Block(start.column, start.dead_time, start.taps)))
+        every = start.dead_time + np.arange(start.taps)
+        plain = rest.normal(_shifted(rest, Block(start.column, 0), every))
 
-    def tried(dead_time: int, decay: float, width: int) -> Trial:
+    def tried(dead_time: int, decay: float, width: int, size: float) -> Trial:
         length = start.taps if start.given else math.ceil(DECAYS * decay)
         kernel = Kernel(decay, WIDTHS[width])
         block = replace(start, dead_time=dead_time, taps=length, kernel=kernel)
         if start.given:
-            basis = math.sqrt(length) * smooth_basis(length, *kernel[:2], False)
+            basis = smooth_basis(length, decay, kernel.width, False)
             gram, overlap = basis.T @ plain[0] @ basis, plain[1] @ basis
         else:
             gram, overlap = rest.normal(rest.scaled(block)[: block.coefficients])
-        values, vectors = np.linalg.eigh(gram)
-        values = 1 + np.outer(SIZES**2, values.clip(0))
-        explained = SIZES**2 * ((overlap @ vectors) ** 2 / values).sum(axis=1)
-        costs = rest.cost(explained) + np.log(values).sum(axis=1) + onset_charge(dead_time)
-        block = replace(block, kernel=kernel._replace(size=float(SIZES[costs.argmin()])))
-        return Trial(float(costs.min()), (block,), (), 0.0)
+        cost, size = _sized(rest, gram, overlap, size)
+        block = replace(block, kernel=kernel._replace(size=size))
+        return Trial(cost + float(onset_charge(dead_time)), (block,), (), 0.0)
 
     def around(dead_time: int, step: int, width: int) -> Iterator[tuple[int, int, int]]:
         stride = 0 if start.given else 1 + int(1.5**step / 8)
@@ -137,13 +153,14 @@ def smooth(rest: Regression, start: Block) -> Trial:
 
     step = round(math.log(min(max(start.kernel.decay, 1), slowest / 1.25), 1.5))
     here = start.dead_time, step, int(np.searchsorted(WIDTHS[:-1], start.kernel.width))
-    seen = {here: tried(here[0], 1.5**step, here[2])}
+    seen = {here: tried(here[0], 1.5**step, here[2], start.kernel.size)}
     while True:
         for place in around(*here):
             dead_time, step, width = place
             inside = dead_time >= 0 and 1 <= 1.5**step <= slowest and 0 <= width < len(WIDTHS)
             if inside and place not in seen:
-                seen[place] = tried(dead_time, 1.5**step, width)
+                kernel = seen[here].blocks[0].kernel or start.kernel
+                seen[place] = tried(dead_time, 1.5**step, width, kernel.size)
                 if seen[place].cost < seen[here].cost:
                     here = place
                     break

@@ -13,6 +13,7 @@ from delaylib.fitting.structure.blocks import DRIFT_LIKE, Block, Kernel, shape_o
 from delaylib.fitting.structure.data import Data
 from delaylib.fitting.structure.evidence import Regression, Trial
 
+LAG = 1, 1  # the kind of block that is always tried
 PASSES = 4
 DRIFTING = 0.9  # the correlation of the second start
 CORRELATIONS = (0.0, 0.2, 0.4, 0.6, 0.75, 0.85, 0.92, 0.96, 0.98, 0.993, 0.999)
@@ -21,6 +22,7 @@ HOPELESS = 10.0  # an input whose best lag is this far from earning its place ge
 EXPLAINED = 0.75  # a fit must leave less than this share of a typical stray
 UNUSUAL = 8.0  # the cost of a trend, and of a step test that does not begin at rest
 CLEARLY = 0.9  # the share of the held-back error that a smooth block may leave
+SAME_NOISE = 0.05  # until σ changes by this share, an input's scans would find nothing new
 QUICK = 12.0  # the longest time constant at which free taps may still do better
 
 
@@ -35,6 +37,7 @@ class Search:
     base: Regression
     blocks: dict[int, Block] = field(default_factory=dict)
     tried: dict[int, dict[tuple[int, int], Trial]] = field(default_factory=dict)
+    scanned: dict[int, Regression] = field(default_factory=dict)  # the noise at the time
     slopes: dict[Block, Array] = field(default_factory=dict)
     cost: float = math.inf
 
@@ -81,8 +84,18 @@ class Search:
             found[kind] = min(found.get(kind, trial), trial, key=_cost)
             return found[kind].blocks[0]
 
-        lag = polished(proposals.lag(rest, column))
-        if every_kind and (now or found[lag.kind].cost < rest.cost() + HOPELESS):
+        if scanning := self._stale(column):
+            lag = polished(proposals.lag(rest, column))
+        else:
+            judged = sorted(
+                (rest.judge(one) for one in earlier.values() if not one.kernel), key=_cost
+            )
+            for trial in judged:
+                contends = trial.cost < min(judged[0].cost, float(rest.cost())) + HOPELESS
+                found[trial.blocks[0].kind] = rest.polish(trial) if contends else trial
+            (lag,) = found[LAG].blocks
+        promising = every_kind and (now or found[LAG].cost < rest.cost() + HOPELESS)
+        if promising and scanning:
             pairs, with_zero = proposals.two_poles(rest, lag)
             # A zero may be an inverse response, or a dead time between two samples.
             zero = polished(replace(lag, taps=2), replace(lag, taps=2).delayed(-1))
@@ -91,15 +104,24 @@ class Search:
                 polished(replace(zero, shape=(*zero.shape, 0.1)))
             if proposals.time_constant(lag) < QUICK:
                 polished(proposals.taps(rest, lag))
-            if smooth:
-                tau = proposals.time_constant(lag)
-                onset = min(one.blocks[0].dead_time for one in found.values())
-                start = Block(column, onset, kernel=Kernel(2 * tau + 2, tau))
-                trial = proposals.smooth(rest, earlier.get(start.kind, start))
-                if self._carries_over(trial, min(found.values(), key=_cost)):
-                    found[start.kind] = trial
+        if promising and smooth:
+            tau = proposals.time_constant(lag)
+            onset = min(one.blocks[0].dead_time for one in found.values())
+            start = Block(column, onset, kernel=Kernel(2 * tau + 2, tau))
+            trial = proposals.smooth(rest, earlier.get(start.kind, start))
+            if self._carries_over(trial, min(found.values(), key=_cost)):
+                found[start.kind] = trial
         self.tried[column] = found
         self._take(column, min(found.values(), key=_cost), float(rest.cost()))
+        if every_kind and scanning:
+            self.scanned[column] = self.base
+
+    def _stale(self, column: int) -> bool:
+        """Whether the noise has changed since all kinds of block were scanned for this input."""
+        then, now = self.scanned.get(column), self.base
+        if not then or (then.correlation, then.data.trend) != (now.correlation, now.data.trend):
+            return True
+        return abs(now.std / then.std - 1) > SAME_NOISE
 
     def _carries_over(self, smooth: Trial, plain: Trial) -> bool:
         """Many taps can fit a drift, so under one they must also simulate the end better."""

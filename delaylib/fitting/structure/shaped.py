@@ -19,5 +19,8 @@ class Shaped(Convolution):
     def adjoint(self, values: Array) -> Array:
         return np.asarray(super().adjoint(values) @ self.basis)
 
+    def column(self, k: int) -> Array:
+        return super().dot(self.basis[:, k])
+
     def dense(self) -> Array:
         return np.asarray(super().dense() @ self.basis)
