@@ -1,6 +1,6 @@
 """Improve a candidate one change at a time: its laws, its delay range and its blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import NamedTuple
@@ -63,12 +63,12 @@ class Chooser:
             best = self.attempt(best, Move(best.terms, problem.max_delay, 0, Markov, noise))
         return self.note(best)
 
-    def improve(self, best: Candidate) -> Candidate:
+    def improve(self, best: Candidate, beaten: Iterable[Structure] = ()) -> Candidate:
         """Settle the laws and the delay range, and then the blocks, in turns.
 
         A search for blocks is dear, so it is repeated only after a gain that it could build on.
         """
-        seen, enough = {self.note(best).structure}, -np.inf
+        seen, enough = {self.note(best).structure, *beaten}, -np.inf
         while True:
             best = self._descend(best, seen)
             hidden = best.problem.max_delay or best.state.noise.outliers or self.banned

@@ -10,6 +10,8 @@ from delaylib.multirate.loop import DivergedError, Loop, State
 
 ROUGH = 1e-3  # the gain in log-likelihood, per parameter, that counts as none in a search
 FINE = 5e-6  # and in all, at the very top
+PATIENCE = 100  # rounds at the present pace that a climb is allowed for catching up
+OUTCLASSED, SPURT = 20.0, 10  # and beyond this far behind, only so many
 BROKEN = 0.01  # a fall that rounding cannot explain
 
 
@@ -44,7 +46,8 @@ def climb(
             path.append(loop.advance(path[-1], learn=True)[0])
             turns += 1
         gain = path[2].height - state.height
-        if gain < max(tolerance, (beat - state.height) / 100):
+        behind = beat - path[2].height
+        if gain < max(tolerance, behind / PATIENCE, (behind - OUTCLASSED) / SPURT):
             exact = state.noise.negligible(loop.grid)
             fell = gain < -BROKEN - tolerance and not exact
             return Candidate(problem, state if fell else path[2], "fell" if fell else "settled")

@@ -50,14 +50,21 @@ def concluded(best: Candidate, chooser: Chooser, asked: Asked) -> Outcome:
     whole = moved(best)
     used, before = whole.problem.data.used, best.problem.data.used
     if (before & ~used).any() or used.sum() > 2 * before.sum():
+        beaten = _beaten(best, chooser) if used.sum() > 2 * before.sum() else []
         chooser = replace(chooser, tried={}, others=[])
-        best = chooser.improve(whole)
+        best = chooser.improve(whole, beaten)
     best, rivals = _with_rivals(best, chooser)
     if asked.model:
         best = chooser.as_asked(best, asked.max_delay)
     tried = {structure: score - best.score for structure, score in chooser.tried.items()}
     best = moved(best)
     return Outcome(climb(best.problem, best.state, FINE), tried, rivals, chooser, asked)
+
+
+def _beaten(best: Candidate, chooser: Chooser) -> list[Structure]:
+    """The blocks and delay ranges that lost so clearly that more outputs cannot save them."""
+    far = [one for one, score in chooser.tried.items() if score < best.score - 2 * PROMISING]
+    return [one for one in far if one.max_delay and one[2:] == best.structure[2:]]
 
 
 def _with_rivals(best: Candidate, chooser: Chooser) -> tuple[Candidate, list[Candidate]]:

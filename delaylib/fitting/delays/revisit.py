@@ -48,6 +48,7 @@ def tuned(best: Candidate) -> tuple[Block, ...]:
     for column, block in search.blocks.items():
         if block.kernel:
             (search.blocks[column],) = proposals.smooth(search.without(column), block).blocks
+            search.held.clear()
     return search.terms
 
 

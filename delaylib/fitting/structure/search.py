@@ -38,7 +38,7 @@ class Search:
     blocks: dict[int, Block] = field(default_factory=dict)
     tried: dict[int, dict[tuple[int, int], Trial]] = field(default_factory=dict)
     scanned: dict[int, Regression] = field(default_factory=dict)  # the noise at the time
-    slopes: dict[Block, Array] = field(default_factory=dict)
+    held: dict[int, Array] = field(default_factory=dict)  # each block's columns and slopes
     cost: float = math.inf
 
     @classmethod
@@ -55,19 +55,19 @@ class Search:
 
     def without(self, column: int) -> Regression:
         """With the other inputs projected out. Their shapes give way, or the search crawls."""
-        base, held = self.base, []
-        for block in self.blocks.values():
-            if block.column != column:
-                held.append(base.scaled(block))
-                if block in self.slopes:
-                    held.append(self.slopes[block])
-        return base.holding(held)
+        for other, block in self.blocks.items():
+            if other != column and other not in self.held:
+                self.held[other] = self.base.scaled(block)
+        return self.base.holding([self.held[other] for other in self.blocks if other != column])
 
     def _keep(self, trial: Trial) -> None:
         base = self.base
         for block, weights in zip(trial.blocks, trial.weights, strict=True):
-            self.blocks[block.column], x = block, weights @ base.columns(block)
-            self.slopes[block] = block.slopes(base.data, base.rows, base.lead, weights, x)
+            columns = base.columns(block)
+            slopes = block.slopes(base.data, base.rows, base.lead, weights, weights @ columns)
+            columns *= block.spreads(base.data, len(columns))[:, None]
+            self.blocks[block.column] = block
+            self.held[block.column] = np.concatenate([columns, slopes])
         self.base = replace(self.base, std=math.sqrt(trial.variance))
 
     def visit(self, column: int, every_kind: bool, smooth: bool = False) -> None:
@@ -185,6 +185,8 @@ class Search:
         past = PASTS[costs.argmin()]
         data = base.data if past == base.data.past else replace(base.data, past=past)
         best = base.holding(scaled(past), data=data)
+        for block, part in zip(self.terms, best.held, strict=True):
+            self.held[block.column][: len(part)] = part
         if data.trend:
             level = replace(best, data=replace(data, trend=False))
             best = level if level.cost() < best.cost() + UNUSUAL else best
