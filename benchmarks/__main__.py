@@ -5,6 +5,7 @@ SUITES = (
     "peers",
     "large",
     "scaling",
+    "choosing",
     "interfaces",
     "accuracy",
     "trouble",
