@@ -16,6 +16,7 @@ from typing import Any
 import matplotlib as mpl
 import pandas as pd
 from IPython.display import display
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 
 from delaylib import plotting
 from delaylib.compendium.outputs import EVIDENCE, NUMBERS, TABLE_ONLY, TAG, VERDICTS, WITH_PDF
@@ -47,11 +48,21 @@ def _rendered(frame: pd.DataFrame, digits: int) -> dict[str, str]:
     return {"text/html": flat.to_html(border=0, **options), "text/plain": flat.to_string(**options)}
 
 
-def _saved(canvas: Any, kind: str, **metadata: None) -> str:
+def _encoded(write: Callable[..., None], **options: Any) -> str:
     file = io.BytesIO()
-    with mpl.rc_context({"pdf.fonttype": 42}):  # TrueType, since publishers refuse Type 3 fonts
-        canvas.savefig(file, format=kind, metadata=metadata)
+    write(file, **options)
     return base64.b64encode(file.getvalue()).decode()
+
+
+def _png(canvas: Any) -> str:
+    # `savefig` would draw everything twice, the first time only to lay it out.
+    write = FigureCanvasAgg(canvas).print_png
+    return _encoded(write, metadata={"Software": None}, pil_kwargs={"compress_level": 3})
+
+
+def _pdf(canvas: Any) -> str:
+    with mpl.rc_context({"pdf.fonttype": 42}):  # TrueType, since publishers refuse Type 3 fonts
+        return _encoded(canvas.savefig, format="pdf", metadata={"CreationDate": None})
 
 
 def say(markdown: str) -> None:
@@ -91,9 +102,9 @@ def figure(name: str, frame: pd.DataFrame, **layout: Any) -> Callable[[Drawing],
             return _show({"text/plain": name}, _stored(name, frame))
         with plotting.canvas(**layout) as (canvas, axes):
             draw(axes, frame)
-            bundle = {"image/png": _saved(canvas, "png", Software=None), "text/plain": name}
+            bundle = {"image/png": _png(canvas), "text/plain": name}
             if os.environ.get(WITH_PDF):
-                bundle["application/pdf"] = _saved(canvas, "pdf", CreationDate=None)
+                bundle["application/pdf"] = _pdf(canvas)
         alt = " ".join((draw.__doc__ or name.replace("_", " ")).split())
         image: dict[str, Any] = {
             "image/png": {"width": round(96 * canvas.get_figwidth()), "alt": alt}

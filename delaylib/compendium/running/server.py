@@ -33,6 +33,14 @@ from delaylib.compendium.running.runner import (
 WARM = sys.platform == "linux" and not os.environ.get("DELAYLIB_COLD_KERNELS")
 # A user's own module may do anything on import, so only these are loaded ahead.
 IMPORTS = re.compile(r'"(?:from|import) ((?:delaylib|matplotlib|numpy|pandas|scipy)[\w.]*)')
+# What a kernel and `delaylib` load only once they are at work.
+LATE_IMPORTS = (
+    "ipykernel.debugger",
+    "IPython.core.completerlib",
+    "IPython.core.debugger",
+    "IPython.core.oinspect",
+    "scipy.linalg",
+)
 
 
 def serve(jobs: IO[bytes], replies: IO[bytes]) -> None:
@@ -98,18 +106,20 @@ def _forked(job: Job, folder: str, jobs: Any, replies: IO[bytes]) -> Run:
 
 def _warm_up() -> None:
     """Pay once for what a kernel's start, its first table and its first figure cost."""
-    import ipykernel.debugger  # noqa: F401
     import nbformat
     import pandas as pd
 
     from delaylib import plotting
 
+    for name in LATE_IMPORTS:
+        importlib.import_module(name)
     nbformat.writes(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()]))
     pd.set_option("display.max_columns", 20)  # as when pandas is imported in a notebook
     frame = pd.DataFrame({"a": [1.0]})
     frame.to_html(), frame.to_string(), frame.to_csv()
     with plotting.canvas() as (figure, ax):
-        ax.semilogy([1e-3, 10])
+        ax.semilogy([1e-3, 10], "o--", label=r"$\theta_k$")
+        ax.legend()
         figure.savefig(io.BytesIO(), format="png")
 
 
