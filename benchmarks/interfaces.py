@@ -22,6 +22,7 @@ COMPILED = {
     "`stochastic_gradient`": "dl.stochastic_gradient(z[:, 0], z[:, 1], (1, 1, 1))",
     "`excitation`": "dl.excitation(z)",
     "`ARMAX.simulate`": "dl.ARMAX(A=[0.5], B=[1], C=[]).simulate(z[:, 0], z[:, 1])",
+    "`fit` with nothing given": "dl.fit(dl.EXAMPLE1.simulate(0).record)",
     "`fit` with bursts": f"dl.fit({BURSTS}, dl.FIR(2), 3)",
 }
 

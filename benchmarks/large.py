@@ -77,6 +77,14 @@ def run():
         text += f"; EMD takes {base:.2f} s: {seconds / base:.1f} times"
         yield row(work, text, "< 1 GiB, ≤ 10 times", peak < 1 and seconds <= 10 * base)
 
+    for pole in (0.0, 0.95):
+        example, record = room(path, 1000, 10_000, pole)
+        seconds, fit = timed(lambda: dl.fit(record, example.model, 3))  # noqa: B023
+        more = timed(lambda: fit.stderr)[0]  # noqa: B023
+        work = f"`stderr` of 1,000 taps, {'coloured' if pole else 'white'} input, against the fit"
+        text = f"{more:.2f} against {seconds:.2f} s: {more / seconds:.1f} times"
+        yield row(work, text, "≤ 5 times", more <= 5 * seconds)
+
     example, record = room(path, 1000, 10_000, 0.95)
     plain = example.error(dl.fit(record, example.model, 3).theta)
     seconds, fit = timed(lambda: dl.fit(record, dl.FIR(1000, smooth=True), 3))
