@@ -36,6 +36,7 @@ dependencies:
   - scipy=1.17.1
   - sphinx=9.0.4
   - sphinx-book-theme=1.4.0
+  - threadpoolctl=3.7.0
   - typer=0.27.3
   - pip:
       - --editable .

@@ -77,6 +77,7 @@ def run():
         text += f"; EMD takes {base:.2f} s: {seconds / base:.1f} times"
         yield row(work, text, "< 1 GiB, ≤ 10 times", peak < 1 and seconds <= 10 * base)
 
+    dl.fit(dl.EXAMPLE1.simulate(0).record)  # loading numba is timed elsewhere
     for pole in (0.0, 0.95):
         example, record = room(path, 1000, 10_000, pole)
         seconds, fit = timed(lambda: dl.fit(record, example.model, 3))  # noqa: B023

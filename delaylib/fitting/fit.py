@@ -23,6 +23,7 @@ from delaylib.multirate.grid import Joined
 from delaylib.multirate.models import Model
 from delaylib.multirate.noise import Noise
 from delaylib.multirate.record import MadeUp, Record
+from delaylib.threads import one_thread
 
 DELAYS: dict[str, type[DelayLaw] | None] = {
     "auto": None,
@@ -52,6 +53,7 @@ class Fit(Estimate, SoftSensor):
         return f"{super().__repr__()[:-1]}, converged={self.converged})"
 
 
+@one_thread()
 def fit(
     record: Record | Sequence[Record],
     model: Model | None = None,
@@ -89,7 +91,7 @@ def fit(
     verdict = Verdict(outcome, refuse.unsound(outcome), setpoints is not None)
     result = Fit.of(verdict, records, Arguments(model, asked.max_delay, delays, noise))
     if not result.converged:
-        warnings.warn(f"the fit has not converged: {result.reason}", stacklevel=2)
+        warnings.warn(f"the fit has not converged: {result.reason}", stacklevel=3)
     return result
 
 

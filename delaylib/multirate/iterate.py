@@ -13,6 +13,7 @@ from delaylib.multirate.models import Model, as_theta
 from delaylib.multirate.noise import Noise
 from delaylib.multirate.record import Record
 from delaylib.multirate.steps import EM, Step, refuse_singular
+from delaylib.threads import one_thread
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -42,6 +43,7 @@ class Trace:
         )
 
 
+@one_thread()
 def iterate(
     record: Record,
     model: Model,

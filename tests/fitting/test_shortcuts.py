@@ -1,17 +1,22 @@
 """What makes `fit` quick must give what the plain way gives."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.signal import lfilter
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import delaylib as dl
 from delaylib.fitting.delays.choose import Chooser
 from delaylib.fitting.delays.solve import inverse_root, whitener
-from delaylib.multirate.operators import Bordered, Convolution, Curvature, Weights, dense
+from delaylib.multirate.loop import Loop
+from delaylib.multirate.operators import Bordered, Convolution, Curvature, Weights, lagged
 from delaylib.multirate.output_error import filtered
+from delaylib.threads import one_thread
 
 SEEDS = st.integers(0, 10**6)
 
@@ -35,8 +40,9 @@ def test_the_compiled_filter_is_scipys_after_a_long_rest(seed, poles, taps, dead
 def test_the_curvature_from_columns_is_that_of_the_dense_matrix(seed, inputs, order):
     rng = np.random.default_rng(seed)
     rows = np.sort(rng.choice(np.arange(order, 60), 30, replace=False))
-    jacobian = Bordered(Convolution(rng.normal(size=(60, inputs)), rows, order))
-    matrix, weights = dense(jacobian), rng.random(30)
+    u, weights = rng.normal(size=(60, inputs)), rng.random(30)
+    jacobian = Bordered(Convolution(u, rows, order))
+    matrix = np.column_stack([np.ones(30), lagged(u, rows, order)])
     found = Curvature(jacobian, Weights(weights)).matrix
     assert_allclose(found, matrix.T * weights @ matrix, atol=1e-9)
 
@@ -78,3 +84,39 @@ def test_the_fits_tried_grow_more_slowly_than_the_inputs(monkeypatch):
         assert_allclose(dl.fit(dl.Record(u.T, y, times)).gains, 1, atol=0.1)
         counts.append(len(attempts))
     assert counts[1] / 12 < counts[0] / 2
+
+
+def blas_threads():
+    return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+
+@pytest.mark.parametrize(
+    "run",
+    [dl.fit, lambda record, model, q: dl.iterate(record, model, dl.EGD(), q, 0.1, iterations=2)],
+)
+@pytest.mark.parametrize("fails", [False, True])
+def test_the_loop_runs_on_one_thread_and_gives_the_rest_back(run, fails, monkeypatch):
+    seen, advance = set(), Loop.advance
+
+    def watched(*arguments, **options):
+        seen.update(blas_threads())
+        if fails:
+            raise KeyboardInterrupt
+        return advance(*arguments, **options)
+
+    monkeypatch.setattr(Loop, "advance", watched)
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        with pytest.raises(KeyboardInterrupt) if fails else nullcontext():
+            run(dl.EXAMPLE1.simulate(0).record, dl.EXAMPLE1.model, 3)
+        assert seen <= {1}
+        assert blas_threads() == before
+
+
+def test_runs_that_overlap_leave_no_limit_behind():
+    first, second = one_thread(), one_thread()
+    with threadpool_limits(2, "blas"):
+        before = blas_threads()
+        first.__enter__(), second.__enter__()
+        first.__exit__(None, None, None), second.__exit__(None, None, None)
+        assert blas_threads() == before

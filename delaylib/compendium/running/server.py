@@ -33,13 +33,12 @@ from delaylib.compendium.running.runner import (
 WARM = sys.platform == "linux" and not os.environ.get("DELAYLIB_COLD_KERNELS")
 # A user's own module may do anything on import, so only these are loaded ahead.
 IMPORTS = re.compile(r'"(?:from|import) ((?:delaylib|matplotlib|numpy|pandas|scipy)[\w.]*)')
-# What a kernel and `delaylib` load only once they are at work.
+# What a kernel loads only as it starts.
 LATE_IMPORTS = (
     "ipykernel.debugger",
     "IPython.core.completerlib",
     "IPython.core.debugger",
     "IPython.core.oinspect",
-    "scipy.linalg",
 )
 
 
@@ -105,14 +104,16 @@ def _forked(job: Job, folder: str, jobs: Any, replies: IO[bytes]) -> Run:
 
 
 def _warm_up() -> None:
-    """Pay once for what a kernel's start, its first table and its first figure cost."""
+    """Pay once for what a kernel's start, and its first iteration, table and figure cost."""
     import nbformat
     import pandas as pd
 
+    import delaylib as dl
     from delaylib import plotting
 
     for name in LATE_IMPORTS:
         importlib.import_module(name)
+    dl.iterate(dl.EXAMPLE1.simulate(0).record, dl.EXAMPLE1.model, dl.EM(), 3, 0.1, iterations=1)
     nbformat.writes(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()]))
     pd.set_option("display.max_columns", 20)  # as when pandas is imported in a notebook
     frame = pd.DataFrame({"a": [1.0]})

@@ -21,6 +21,7 @@ from delaylib.fitting.check.uncertainty import choice_variance, covariance, scar
 from delaylib.fitting.delays.choose import punctual
 from delaylib.fitting.delays.plan import Outcome
 from delaylib.fitting.delays.problem import Structure
+from delaylib.threads import one_thread
 
 DEAR = 100_000  # samples × inputs, beyond which advice is sought only for a doubtful fit
 Z = 1.96  # standard errors in half a 95% interval
@@ -39,10 +40,12 @@ class Verdict:
         return Residuals(self.outcome.best)
 
     @cached_property
+    @one_thread()
     def held_back(self) -> tuple[Validation, float] | None:
         return held_back(self.outcome.best)
 
     @cached_property
+    @one_thread()
     def tried(self) -> dict[Structure, float]:
         """With the score of no jitter, which `fit` does not wait for if jitter is beyond doubt."""
         best, tried, _, chooser, _ = self.outcome
@@ -52,12 +55,14 @@ class Verdict:
         return tried | {bare.structure: bare.score - best.score}
 
     @cached_property
+    @one_thread()
     def advice(self) -> tuple[Suggestion, str] | None:
         best = self.outcome.best
         sound = best.tight and not best.state.noise.outliers and not self.findings
         return None if sound and best.problem.data.inputs.size > DEAR else advise(self.outcome)
 
     @cached_property
+    @one_thread()
     def _found(self) -> list[Finding]:
         found = [*in_search(self.outcome.best, self.rival), *in_residuals(self.residuals)]
         if self.held_back:
@@ -71,6 +76,7 @@ class Verdict:
         return {k: " ".join(one.text for one in self._found if one.name == k) for k in names}
 
     @cached_property
+    @one_thread()
     def covariance(self) -> Array:
         """Widened until each input's gain could account for the largest misfit that was found."""
         best, residuals = self.outcome.best, self.residuals
@@ -94,6 +100,7 @@ class Verdict:
         return timing(self.outcome)
 
     @cached_property
+    @one_thread()
     def gain_stderr(self) -> Array:
         variances = choice_variance(self.outcome) * scarcity(self.outcome.best)
         for column, one in enumerate(self.outcome.best.transfers):

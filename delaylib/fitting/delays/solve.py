@@ -11,7 +11,7 @@ from delaylib.fitting.structure.shaped import Shaped
 from delaylib.multirate.delays import Belief, DelayLaw
 from delaylib.multirate.loop import Loop, State
 from delaylib.multirate.noise import Noise
-from delaylib.multirate.operators import SINGULAR, Bordered, Curvature, SingularError
+from delaylib.multirate.operators import SINGULAR, Bordered, Curvature, SingularError, Weights
 
 
 def inverse_root(matrix: Array, least: float) -> Array | None:
@@ -84,7 +84,8 @@ class Shaping(Krylov):
 
     def __init__(self, jacobian: Shaped) -> None:
         u, basis = jacobian.u[:, 0], jacobian.basis
-        moments = scipy.signal.correlate(u, u)[len(u) - 1 :][: len(basis)] / len(u)
+        power = np.abs(scipy.fft.rfft(u, 2 * scipy.fft.next_fast_len(len(u)))) ** 2
+        moments = scipy.fft.irfft(power)[: len(basis)] / len(u)
         self.gram, self.prior = basis.T @ scipy.linalg.toeplitz(moments) @ basis, np.inf
 
     def precondition(self, vector: Array) -> Array:
@@ -116,11 +117,12 @@ class Variational(Loop):
         belief = learn_from or super().expect(theta, delays, noise).belief
         x, residuals = self.misfit(theta)
         slopes = np.asarray(self.response.jacobian(theta))
-        information = (slopes.T * self.grid.scatter(belief.good)) @ slopes / noise.std**2
+        information = Weights(self.grid.scatter(belief.good)).gram(slopes) / noise.std**2
         information += np.diag(self.precision + SINGULAR * information.diagonal() + 1e-300)
         factor = scipy.linalg.lapack.dpotrf(information)[0]
         root = scipy.linalg.lapack.dtrtri(factor)[0]  # P = root rootᵀ
-        doubt = np.einsum("rk,rk->r", *[slopes @ root] * 2).take(self.grid.index)
+        spread = scipy.linalg.blas.dtrmm(1.0, root, slopes, side=1)  # slopes @ root
+        doubt = np.einsum("rk,rk->r", spread, spread).take(self.grid.index)
         charged = np.sqrt(residuals**2 + doubt)
         if learn_from is not None:
             delays, noise = delays.update(belief), noise.update(self.grid, charged, belief)
