@@ -120,3 +120,9 @@ def test_runs_that_overlap_leave_no_limit_behind():
         first.__enter__(), second.__enter__()
         first.__exit__(None, None, None), second.__exit__(None, None, None)
         assert blas_threads() == before
+
+
+def test_a_warning_points_at_the_callers_line():
+    with pytest.warns(UserWarning, match="not converged") as caught:
+        dl.fit(dl.EXAMPLE1.simulate(0).record, dl.EXAMPLE1.model, 3, iterations=1)
+    assert caught[0].filename == __file__

@@ -218,6 +218,17 @@ class Search:
         trials = (trial for kinds in self.tried.values() for trial in kinds.values())
         return min(trials, key=_cost).blocks
 
+    def hiding(self, taps: int) -> list[int]:
+        """The inputs with no block, if together they explain far more than chance would."""
+        idle = [column for column in range(len(self.base.data.level)) if column not in self.blocks]
+        if not 0 < (free := taps * len(idle)) < self.base.count:
+            return []
+        rest = self.without(idle[0])
+        columns = np.concatenate([rest.scaled(Block(column, 0, taps)) for column in idle])
+        gram, overlap = rest.normal(columns)
+        explained = overlap @ rest.solve(gram, overlap)[1]  # at most χ², if they do nothing
+        return idle if explained > free + 3 * math.sqrt(2 * free) else []
+
     def smoothed(self) -> tuple[Block, ...]:
         """With smooth blocks too, wherever they win."""
         for column in range(len(self.base.data.level)):
