@@ -14,13 +14,13 @@ OUTPUTS = (200, 2000, 20_000, 200_000)
 DENSE = 35_000  # outputs: a year, by quarters of an hour
 
 
-def lags(seed, inputs, outputs):
+def lags(seed, inputs, outputs, noise=0.1):
     """Every input acts, through a lag of its own."""
 
     def plant(rng):
         return [made.lag(rng, rng.integers(1, 20)) for _ in range(inputs)]
 
-    return made.make(seed, plant, made.steps, 0.05, outputs)
+    return made.make(seed, plant, made.steps, 0.05, outputs, noise)
 
 
 def dense(seed):
@@ -33,11 +33,11 @@ def dense(seed):
     return dl.Record(u.T[-DENSE:], y[-DENSE:], np.arange(DENSE)), np.array([2, -1])
 
 
-def cost(inputs, outputs):
+def cost(inputs, outputs, noise=0.1):
     """The median seconds, and the worst error."""
     results = []
     for seed in SEEDS:
-        record, fresh_u, truth, _ = lags(seed, inputs, outputs)
+        record, fresh_u, truth, _ = lags(seed, inputs, outputs, noise)
         seconds, fit = timed(lambda record=record: dl.fit(record))
         results.append((seconds, made.error(fit, fresh_u, truth)))
     seconds, errors = np.transpose(results)
@@ -58,6 +58,8 @@ def run():
     yield row("30 inputs", f"{costs[-1][0]:.1f} s", "< 15 s", costs[-1][0] < 15)
     costs = [cost(2, outputs) for outputs in OUTPUTS]
     yield growth("200 to 200,000 outputs, with 2 inputs", OUTPUTS, costs)
+    seconds, error = cost(3, 2000, noise=0.7)
+    yield row("3 inputs, with noise of 0.7 spreads", f"{seconds:.1f} s; errors up to {error:.3f}")
     results = []
     for record, gains in map(dense, SEEDS):
         seconds, fit = timed(lambda record=record: dl.fit(record))

@@ -66,7 +66,9 @@ def functions():
         words = timed(fit.summary)[0]
         free, chosen = timed(lambda: dl.fit(record))  # noqa: B023
         text = f"{given:.2f} s, summary {words:.1f} s, error {error:.3f}"
-        text += f"; with nothing given {free:.1f} s"
+        text += (
+            f"; with nothing given {free:.1f} s, {chosen.noise_std / fit.noise_std:.2f} of its σ"
+        )
         yield row(
             f"`fit`, {name}",
             text + (", same model" if chosen.model == model else ", another model"),

@@ -19,12 +19,15 @@ from delaylib.compendium.running import runner
 PLAIN_RUNS = 12
 
 
-def sweep(runs, out, *options):
+def words(runs, out):
+    return "-m", "delaylib", "sweep", "01", f"seed=0:{runs}", "monte_carlo_runs=1", "--out", out
+
+
+def table_only(runs, out):
     """Runs a second, start-up included; and the peak memory of the command and all its children."""
-    words = ["sweep", "01", f"seed=0:{runs}", "monte_carlo_runs=1", "--out", out, *options]
     start, peak = time.perf_counter(), 0
     command = psutil.Popen(
-        [sys.executable, "-m", "delaylib", *words],
+        [sys.executable, *words(runs, out), "--table-only"],
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,
     )
@@ -54,15 +57,13 @@ def run():
         )
         yield row(f"`papermill`, {runner.CORES} commands at a time", f"{base:.2f} runs/s")
 
-        rate, _ = sweep(100, folder / "full")
+        rate = 100 / python(*words(100, folder / "full"))
         kept = pd.read_csv(folder / "full/results.csv").notebook[:PLAIN_RUNS]
         same = expected == [collect(runner.read(folder / "full" / name).cells) for name in kept]
         text = f"{rate:.2f} runs/s: {rate / base:.1f} times; same outputs: {same}"
         yield row("`delaylib sweep`, 100 runs", text, "≥ 4 times", same and rate >= 4 * base)
 
-        (rate, few), (long_rate, many) = (
-            sweep(n, folder / str(n), "--table-only") for n in (100, 400)
-        )
+        (rate, few), (long_rate, many) = (table_only(n, folder / str(n)) for n in (100, 400))
         for runs, value in ((100, rate), (400, long_rate)):
             text = f"{value:.2f} runs/s: {value / base:.1f} times"
             yield row(f"`--table-only`, {runs:,} runs", text, "≥ 8 times", value >= 8 * base)

@@ -11,6 +11,7 @@ from scipy.signal import lfilter
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import delaylib as dl
+from benchmarks import campaign
 from delaylib.fitting.delays.choose import Chooser
 from delaylib.fitting.delays.solve import inverse_root, whitener
 from delaylib.multirate.loop import Loop
@@ -126,3 +127,11 @@ def test_a_warning_points_at_the_callers_line():
     with pytest.warns(UserWarning, match="not converged") as caught:
         dl.fit(dl.EXAMPLE1.simulate(0).record, dl.EXAMPLE1.model, 3, iterations=1)
     assert caught[0].filename == __file__
+
+
+def test_a_slight_gain_among_few_inputs_is_followed_up():
+    """Stopping at it left a response of this plant far off."""
+    record, gains, _ = campaign.plant(576)
+    fit = dl.fit(record)
+    assert np.all(np.abs(fit.gains - gains) < 4 * fit.gain_stderr)
+    assert "unexplained" not in fit.findings

@@ -18,7 +18,7 @@ from delaylib.multirate.noise import Noise
 
 GLITCHES, MEMORY = 0.05, 0.5  # where a law that is added starts from
 RARE = 0.05  # a smaller share of early outputs says little about when the response begins
-WORTHWHILE = 1.0  # the gain for each block that pays for another search
+WORTHWHILE = 1.0  # the gain that pays for another search, for each block beyond the first few
 CLOSE = 2.0  # a climb goes on while it may come this near to the best score
 
 
@@ -66,7 +66,8 @@ class Chooser:
     def improve(self, best: Candidate, beaten: Iterable[Structure] = ()) -> Candidate:
         """Settle the laws and the delay range, and then the blocks, in turns.
 
-        A search for blocks is dear, so it is repeated only after a gain that it could build on.
+        A slight gain can open the way to a large one. But a search among many blocks is dear,
+        so the more there are, the larger the gain that it must have to build on.
         """
         seen, enough = {self.note(best).structure, *beaten}, -np.inf
         while True:
@@ -74,7 +75,7 @@ class Chooser:
             hidden = best.problem.max_delay or best.state.noise.outliers or self.banned
             if not (self.earliest is None and hidden and best.score > enough):
                 return best
-            enough = best.score + WORTHWHILE * len(best.terms)
+            enough = best.score + SAME + WORTHWHILE * len(best.terms[revisit.LOUDEST :])
             best = self._revise(best, seen, enough)
 
     def _descend(self, best: Candidate, seen: set[Structure]) -> Candidate:
