@@ -361,7 +361,7 @@ def test_a_logger_that_is_off_every_night():
     assert (fit.noise_law, fit.gains[0]) == ("gaussian", pytest.approx(2, rel=0.03))
 
 
-@pytest.mark.parametrize(("inputs", "outputs", "seed"), [(8, 1000, 4), (8, 3000, 1)])
+@pytest.mark.parametrize(("inputs", "outputs", "seed"), [(8, 1000, 4), (12, 3000, 11)])
 def test_inputs_that_jitter_hides_one_by_one_are_found_together(inputs, outputs, seed):
     taps = np.random.default_rng(seed).normal(size=(inputs, 5))
     fit = dl.fit(dl.simulate(dl.FIR(5), taps.ravel(), 4 * outputs, 4, 3, seed=seed).record)

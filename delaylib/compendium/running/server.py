@@ -120,7 +120,8 @@ def _warm_up() -> None:
     frame.to_html(), frame.to_string(), frame.to_csv()
     with plotting.canvas() as (figure, ax):
         ax.semilogy([1e-3, 10], "o--", label=r"$\theta_k$")
-        ax.legend()
+        ax.contour([[0, 1], [1, 2]])
+        ax.legend(title="legend")
         figure.savefig(io.BytesIO(), format="png")
 
 

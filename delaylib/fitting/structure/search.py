@@ -219,7 +219,10 @@ class Search:
         return min(trials, key=_cost).blocks
 
     def hiding(self, taps: int) -> list[int]:
-        """The inputs with no block, if together they explain far more than chance would."""
+        """The inputs with no block, if together they explain more than chance would.
+
+        The test is lenient, since a false alarm costs only time.
+        """
         idle = [column for column in range(len(self.base.data.level)) if column not in self.blocks]
         if not 0 < (free := taps * len(idle)) < self.base.count:
             return []
@@ -227,7 +230,7 @@ class Search:
         columns = np.concatenate([rest.scaled(Block(column, 0, taps)) for column in idle])
         gram, overlap = rest.normal(columns)
         explained = overlap @ rest.solve(gram, overlap)[1]  # at most χ², if they do nothing
-        return idle if explained > free + 3 * math.sqrt(2 * free) else []
+        return idle if explained > free + 2 * math.sqrt(2 * free) else []
 
     def smoothed(self) -> tuple[Block, ...]:
         """With smooth blocks too, wherever they win."""
