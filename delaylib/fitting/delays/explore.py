@@ -142,9 +142,10 @@ def without_model(data: Data, asked: Asked, chooser: Chooser, ranges: list[int])
         if memory <= DRIFT and not (top.tight and top.problem.max_delay):
             top = consider(start(chooser, q, loose, MOST_STARTS), q)
         if top.innovation > HIDDEN * data.spread and memory <= DRIFT and q == ranges[0]:
-            # With so little explained, the onsets mean little; and a short dead time is likeliest.
+            # Inputs that jitter hides one by one may show together, on more of the outputs.
             wider = Search.on(data.sample(4 * SAMPLE), memory, plain, found.base.std)
             spans = dict.fromkeys(wider.hiding(RANGES[1]), 0)
+            # With so little explained, the onsets mean little; and a short dead time is likeliest.
             spans |= {block.column: RANGES[1] for block in plain}
             prompt = tuple(_loosened(Block(k, 0, spans[k]), q) for k in sorted(spans))
             top = consider(start(chooser, q, prompt, MOST_STARTS), q)

@@ -49,8 +49,9 @@ def concluded(best: Candidate, chooser: Chooser, asked: Asked) -> Outcome:
 
     whole = moved(best)
     used, before = whole.problem.data.used, best.problem.data.used
-    if (before & ~used).any() or used.sum() > 2 * before.sum():
-        beaten = _beaten(best, chooser) if used.sum() > 2 * before.sum() else []
+    doubled = used.sum() > 2 * before.sum()
+    if doubled or (before & ~used).any():
+        beaten = _beaten(best, chooser) if doubled else []
         chooser = replace(chooser, tried={}, others=[])
         best = chooser.improve(whole, beaten)
     best, rivals = _with_rivals(best, chooser)
@@ -64,7 +65,8 @@ def concluded(best: Candidate, chooser: Chooser, asked: Asked) -> Outcome:
 def _beaten(best: Candidate, chooser: Chooser) -> list[Structure]:
     """The blocks and delay ranges that lost so clearly that more outputs cannot save them."""
     far = [one for one, score in chooser.tried.items() if score < best.score - 2 * PROMISING]
-    return [one for one in far if one.max_delay and one[2:] == best.structure[2:]]
+    laws = best.structure.delays, best.structure.noise
+    return [one for one in far if one.max_delay and (one.delays, one.noise) == laws]
 
 
 def _with_rivals(best: Candidate, chooser: Chooser) -> tuple[Candidate, list[Candidate]]:

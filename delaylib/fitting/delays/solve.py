@@ -84,6 +84,7 @@ class Shaping(Krylov):
 
     def __init__(self, jacobian: Shaped) -> None:
         u, basis = jacobian.u[:, 0], jacobian.basis
+        # `scipy.signal.correlate` would do, but is slow to import.
         power = np.abs(scipy.fft.rfft(u, 2 * scipy.fft.next_fast_len(len(u)))) ** 2
         moments = scipy.fft.irfft(power)[: len(basis)] / len(u)
         self.gram, self.prior = basis.T @ scipy.linalg.toeplitz(moments) @ basis, np.inf
