@@ -9,8 +9,8 @@ import pytest
 from nbval.plugin import IPyNbCell
 
 from delaylib.compendium.paths import HOME
-from delaylib.compendium.reproduce import moved, results
-from delaylib.compendium.running.runner import ONE_THREAD
+from delaylib.runner.rebuilding.reproduce import moved, results
+from delaylib.runner.running.runner import ONE_THREAD
 
 os.environ.update(ONE_THREAD)
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import row, timed
-from delaylib.files.read import read_record
+from delaylib.plant.files.read import read_record
 
 ROWS = 1_000_000
 

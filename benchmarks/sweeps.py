@@ -14,7 +14,7 @@ import psutil
 from benchmarks.measure import python, row, timed
 from delaylib.compendium import paths
 from delaylib.compendium.outputs import collect
-from delaylib.compendium.running import runner
+from delaylib.runner.running import runner
 
 PLAIN_RUNS = 12
 

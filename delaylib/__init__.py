@@ -3,11 +3,6 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from delaylib.files.read import read_record
-from delaylib.fitting.check.refuse import AmbiguousError
-from delaylib.fitting.fit import Fit, fit
-from delaylib.fitting.result.nowcast import Nowcast
-from delaylib.fitting.sensor import SoftSensor, load
 from delaylib.multirate.iterate import Trace, iterate
 from delaylib.multirate.models import FIR, Nonlinear
 from delaylib.multirate.operators import Curvature
@@ -22,8 +17,13 @@ from delaylib.recursive.excitation import excitation
 
 if TYPE_CHECKING:
     from delaylib.compendium.examples import EXAMPLE1, EXAMPLE2, EXAMPLE3, Example
-    from delaylib.compendium.sweeping.folder import read_sweep
-    from delaylib.compendium.sweeping.sweep import sweep
+    from delaylib.plant.diagnostics.refuse import AmbiguousError
+    from delaylib.plant.files.read import read_record
+    from delaylib.plant.fit import Fit, fit
+    from delaylib.plant.sensor.nowcast import Nowcast
+    from delaylib.plant.sensor.sensor import SoftSensor, load
+    from delaylib.runner.sweeping.folder import read_sweep
+    from delaylib.runner.sweeping.sweep import sweep
 
 __all__ = [
     "ARMAX",
@@ -59,11 +59,25 @@ __all__ = [
     "stochastic_gradient",
     "sweep",
 ]
+# The tools, and the examples with their plots, are loaded when one of their names is first used.
+_ON_FIRST_USE = {
+    "compendium.examples": ("EXAMPLE1", "EXAMPLE2", "EXAMPLE3", "Example"),
+    "plant.diagnostics.refuse": ("AmbiguousError",),
+    "plant.files.read": ("read_record",),
+    "plant.fit": ("Fit", "fit"),
+    "plant.sensor.nowcast": ("Nowcast",),
+    "plant.sensor.sensor": ("SoftSensor", "load"),
+    "runner.sweeping.folder": ("read_sweep",),
+    "runner.sweeping.sweep": ("sweep",),
+}
 
 
 def __getattr__(name: str) -> Any:
-    """The public names that load pandas, matplotlib or Jupyter are imported on first use."""
-    if name not in __all__:
-        raise AttributeError(f"module 'delaylib' has no attribute {name!r}")
-    module = {"sweep": "sweeping.sweep", "read_sweep": "sweeping.folder"}.get(name, "examples")
-    return getattr(import_module(f"delaylib.compendium.{module}"), name)
+    for module, names in _ON_FIRST_USE.items():
+        if name in names:
+            return getattr(import_module(f"delaylib.{module}"), name)
+    raise AttributeError(f"module 'delaylib' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -15,8 +15,8 @@ from typer import Argument, Option
 from typer.core import TyperCommand, TyperGroup
 
 import delaylib as dl
-from delaylib.compendium.remedies import ERRORS, as_options
 from delaylib.disk import refuse_target
+from delaylib.plant.remedies import ERRORS, as_options
 
 # An escape among digits would be misread: 0–3 as 0\u20133.
 _IN_ASCII = str.maketrans({"±": "+/-", "–": "-", "−": "-", "…": "...", "θ": "theta", "σ": "sigma"})
@@ -76,7 +76,7 @@ def reproduce(
     ] = "png",
 ) -> None:
     """Execute the notebooks and rebuild every figure, table and claim."""
-    from delaylib.compendium.reproduce import reproduce
+    from delaylib.runner.rebuilding.reproduce import reproduce
 
     with _plain_errors({}):
         rebuilt = reproduce(notebooks or (), out, pdf=format == "pdf")
@@ -129,6 +129,7 @@ def fit(
 ) -> None:
     """Fit a model to your own data."""
     from delaylib.compendium import own_data
+    from delaylib.plant.commands import split_off
 
     reading: dict[str, Any] = {"output": output, "time": time, "held": held, "encoding": encoding}
     reading |= {"dayfirst": dayfirst, "decimal": decimal, "timezone": timezone}
@@ -142,14 +143,14 @@ def fit(
             refuse_target("the model", save, (".json",), file, second_file)
         model = own_data.model_from(order, dead_time, denominator)
         record = dl.read_record(file, second_file, inputs=[*inputs, *(setpoint or ())], **reading)
-        record, setpoints = own_data.split_off(record, len(inputs))
+        record, setpoints = split_off(record, len(inputs))
         result = dl.fit(record, model, max_delay, setpoints=setpoints, **laws)
         print(json.dumps(result.to_dict()) if as_json else as_options(result.summary()))
         _print_notes(record.notes if as_json else ())
         if save:
             result.save(save)
         if report:
-            from delaylib.compendium.fit_report import write_report
+            from delaylib.plant.display.page import write_report
 
             write_report(report, f"{output}, from {file.name}", result)
 
@@ -179,7 +180,7 @@ def predict(
     keep_codes: KeepCodes = False,
 ) -> None:
     """Estimate the quantity at every sample, corrected by any outputs in the files."""
-    from delaylib.compendium.own_data import predict
+    from delaylib.plant.commands import predict
 
     reading: dict[str, Any] = {"time": time, "inputs": inputs, "output": output, "held": held}
     reading |= {"dayfirst": dayfirst, "decimal": decimal, "timezone": timezone}
@@ -204,7 +205,7 @@ def sweep(
     timeout: Annotated[float, Option(help="Seconds that one run may take.")] = 3600,
 ) -> None:
     """Execute a notebook for every combination of values. Repeat the command to resume."""
-    from delaylib.compendium.sweeping.sweep import parse_grid, sweep
+    from delaylib.runner.sweeping.sweep import parse_grid, sweep
 
     with _plain_errors({}):
         options: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "timeout": timeout}

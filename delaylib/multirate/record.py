@@ -158,3 +158,11 @@ class Record:
             f"Record({len(self.u)} samples of {self.inputs} input(s), "
             f"{len(self.y)} outputs, at_rest={self.at_rest})"
         )
+
+
+def time_scale(record: Any) -> tuple[float, str]:
+    """The length of a sample in the unit that suits it, and that unit."""
+    for seconds, unit in ((86400, "d"), (3600, "h"), (60, "min")):
+        if record.time_unit == "s" and record.sample_time >= seconds:
+            return record.sample_time / seconds, unit
+    return record.sample_time, record.time_unit

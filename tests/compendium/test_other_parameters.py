@@ -5,8 +5,8 @@ import pytest
 
 from delaylib.compendium import paths
 from delaylib.compendium.outputs import collect, difference
-from delaylib.compendium.running import pool, runner
-from delaylib.compendium.sweeping import parameters
+from delaylib.runner.running import pool, runner
+from delaylib.runner.sweeping import parameters
 
 NOTEBOOKS = {path.stem: runner.read(path) for path in paths.notebooks()}
 ONE_RUN = {"seed": 7, "monte_carlo_runs": 1}

@@ -8,8 +8,8 @@ import pytest
 
 from delaylib.compendium import paths
 from delaylib.compendium.outputs import collect
-from delaylib.compendium.reproduce import moved, results
-from delaylib.compendium.running import runner
+from delaylib.runner.rebuilding.reproduce import moved, results
+from delaylib.runner.running import runner
 
 NOTEBOOKS = {path.stem: runner.read(path) for path in paths.notebooks()}
 CLAIMS = pd.read_csv(paths.HOME / "data/claims.csv", dtype=str, keep_default_na=False)

@@ -1,1 +1,0 @@
-"""`fit`: the same loop, with the defaults that real data needs."""

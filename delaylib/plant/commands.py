@@ -1,0 +1,45 @@
+"""What `delaylib fit` and `delaylib predict` do beyond one call of the library."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from delaylib.checks import Array
+from delaylib.disk import replacing
+from delaylib.multirate.record import Record
+from delaylib.plant.files.read import read_record
+from delaylib.plant.sensor.sensor import load
+
+
+def split_off(record: Record, inputs: int) -> tuple[Record, Array | None]:
+    """The record with its first `inputs` columns; and the others, as set points."""
+    if record.inputs == inputs:
+        return record, None
+    u = record.u[:, 0] if inputs == 1 else record.u[:, :inputs]
+    setpoints = pd.DataFrame(record.u[:, inputs:]).ffill().bfill()  # one stands until it is moved
+    return replace(record, u=u, input_names=record.input_names[:inputs]), setpoints.to_numpy()
+
+
+def predict(model: Path, file: Path, second_file: Path | None, out: Path, **reading: Any) -> Record:
+    """Write a saved model's nowcast. Columns that are not named are those of the fit."""
+    plant = load(model)
+    names, output = plant.signals.input_names, plant.signals.output_name
+    if len(reading["inputs"] or names) != len(names):
+        listed = ", ".join(names)
+        raise ValueError(f"the model's inputs are {listed}; name a column for each with --input")
+    optional = not reading["output"]
+    usual = {"inputs": names, "output": output, "time": plant.signals.time_names}
+    reading |= {option: usual[option] for option in usual if not reading[option]}
+    record = read_record(file, second_file, output_optional=optional, **reading)
+    renamed = zip((*names, output), (*record.input_names, record.output_name), strict=True)
+    units = {name: record.units[own] for name, own in renamed if own in record.units}
+    frame = plant.nowcast(replace(record, input_names=names, units=units)).to_frame()
+    if frame.index.name.startswith(tuple("=+-@")):  # or a spreadsheet would run it
+        frame.index.name = f"'{frame.index.name}"
+    if frame.index.dtype.kind == "f" and not (frame.index % 1).any():
+        frame.index = frame.index.astype(int)
+    with replacing(out) as draft:
+        frame.to_csv(draft)
+    return record

@@ -1,0 +1,184 @@
+"""A fit in plain words."""
+
+import textwrap
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from delaylib.multirate.delays import STEPS, Markov
+from delaylib.multirate.record import time_scale
+from delaylib.plant.sensor.estimate import Comparison, Estimate
+from delaylib.plant.sensor.plant import Plant
+
+MOST_LISTED = 40  # parameters
+PATCH = "it would only patch the misfit"
+
+
+def span(plant: Plant, samples: float, digits: int = 6) -> str:
+    size, unit = time_scale(plant.signals)
+    length = float(f"{samples * size:.{digits}g}")
+    return f"{length:g} {unit.removesuffix('s') if length == 1 and len(unit) > 1 else unit}"
+
+
+def summarise(plant: Plant) -> str:
+    sections = {"Warning": warnings_of(plant)}
+    if isinstance(plant, Estimate):
+        sections |= {"Data": _data(plant), "Model": _model(plant), "Delays": _delays(plant)}
+        sections |= {"Noise": _noise(plant), "Check": _check(plant), "Compared": _compared(plant)}
+    else:
+        sections |= {"Model": _model(plant), "Laws": _laws(plant)}
+    lines = []
+    for title, paragraphs in sections.items():
+        wrapped = [line for text in paragraphs for line in textwrap.wrap(text, 88)]
+        lines += [f"{'' if k else title:10}{line}" for k, line in enumerate(wrapped)]
+    return "\n".join(lines)
+
+
+def warnings_of(plant: Plant) -> Iterator[str]:
+    yield from plant.findings.values()
+    if set(plant.findings) - {"feedback", "unconverged"}:
+        yield "The intervals are widened to allow for this."
+    yield from getattr(plant, "advice", ())
+
+
+def _laws(plant: Plant) -> Iterator[str]:
+    late = len(plant.jitter.probabilities) - 1
+    yield f"Outputs are late by a further 0 to {span(plant, late)}." if late else "No jitter."
+    yield f"The noise is {plant.noise_law}, with a standard deviation of {plant.noise_std:.3g}."
+
+
+def _data(fit: Estimate) -> Iterator[str]:
+    record, left_out = fit.records[0], int(np.sum(~fit.used))
+    every = "" if record.time_unit == "samples" else f", sampled every {span(fit, 1)}"
+    yield (
+        f"{record.output_name} from {', '.join(record.input_names)}{every}. "
+        f"{fit.used.sum():,} of {len(fit.used):,} outputs were used."
+    )
+    if left_out:
+        yield f"{left_out:,} left out: their input history reaches before the start or into a gap."
+    yield from dict.fromkeys(note for one in fit.records for note in one.notes)
+
+
+def _model(fit: Plant) -> Iterator[str]:
+    labels = [] if fit.transfers else [f"theta[{k}]" for k in range(len(fit.theta))]
+    for k, (name, one) in enumerate(zip(fit.signals.input_names, fit.transfers, strict=False)):
+        error = f" ± {fit.gain_stderr[k]:.2g}" if fit.small else ""
+        if one.model is None:
+            yield f"{name}: no effect that can be seen (gain 0{error})."
+            continue
+        kind = "time constant" if len(one.f) > 1 else "mean lag"
+        pace = f"{kind} {span(fit, one.time_constant, 3)}"
+        gain = f"{one.gain:.4g}{error}{fit.signals.per(name)}"
+        yield f"{name}: gain {gain}, dead time {span(fit, one.dead_time)}, {pace}."
+        labels += [f"{name}, b at {span(fit, one.dead_time + j)}" for j in range(len(one.b))]
+        labels += [f"{name}, f{j}" for j in range(1, len(one.f))]
+    chosen = isinstance(fit, Estimate) and not fit.asked.model
+    yield f"{fit.model}{', chosen from the data' * chosen}."
+    yield f"The offset is {fit.offset:.5g}."
+    if len(labels) <= MOST_LISTED:
+        width = max(map(len, labels))
+        for label, value, stderr in zip(labels, fit.theta, fit.stderr, strict=True):
+            yield f"  {label:{width}}  {value:10.4g} ± {stderr:.2g}"
+    if fit.small:
+        yield "± is one standard error, and allows for the unknown delays."
+    else:
+        yield "With so many parameters, `stderr` waits until asked, and the order is not checked."
+
+
+def _evidence(fit: Estimate, has: Callable[[Comparison], bool], chosen: bool, fixed: bool) -> str:
+    """How much worse the best candidate is that decides this question the other way."""
+    if fixed:
+        return "as asked"
+    # A law that was tried only with another model says nothing about this one.
+    tried = [one for one in fit.comparisons if chosen or one.model == fit.model]
+    others = [one.bic for one in tried if has(one) != chosen]
+    if not others:
+        return "a score test found no sign"
+    lead = min(others)
+    way = "lower" if lead < 0 else "higher"
+    return f"BIC is {abs(lead):.0f} {way} {'without' if chosen else 'with'}"
+
+
+def _delays(fit: Estimate) -> Iterator[str]:
+    fixed, law = fit.asked.delays != "auto", fit.jitter
+    why = _evidence(fit, lambda one: one.max_delay > 0, fit.delay_law != "none", fixed)
+    if fit.delay_law == "none":
+        why = PATCH if "jitter" in fit.patches else why
+        yield f"No jitter ({'as asked' if fit.asked.max_delay == 0 else why})."
+        return
+    p = np.trim_zeros(fit.delay_probabilities, "b")
+    if fit.delay_law == "uniform" and not fixed:
+        yield (
+            "The data can neither show nor rule out jitter, so every delay up to "
+            f"{span(fit, len(p) - 1)} is taken as equally likely."
+        )
+    else:
+        yield f"Jitter: outputs are late by a further 0 to {span(fit, len(p) - 1)} ({why})."
+        shares = (f"{span(fit, int(j))}: {p[j]:.0%}" for j in np.flatnonzero(p >= 0.005))
+        yield ", ".join(shares) + "."
+        why = _evidence(fit, lambda one: one.delays == "markov", isinstance(law, Markov), fixed)
+        if isinstance(law, Markov):
+            stay, drain = law.weights[STEPS.index(0)], law.weights[: STEPS.index(0)].sum()
+            yield (
+                f"They come in bursts, as a Markov chain ({why}): a delay is kept with "
+                f"probability {stay:.2f}, and drains with probability {drain:.2f}."
+            )
+        else:
+            yield f"They are taken as independent, with no bursts ({why})."
+    sure = fit.posterior[fit.used].max(axis=1).mean()
+    yield f"Expect about {sure:.0%} of the single delays to be right."
+
+
+def _noise(fit: Estimate) -> Iterator[str]:
+    def why(feature: str) -> str:
+        chosen, fixed = feature in fit.noise_law, fit.asked.noise != "auto"
+        if feature in fit.patches:
+            return PATCH
+        return _evidence(fit, lambda one: feature in one.noise, chosen, fixed)
+
+    yield f"Standard deviation {fit.noise_std:.3g}."
+    memory = f"Autocorrelated, {fit.noise_correlation:.2f} from one output to the next"
+    memory = memory if fit.noise_correlation else "No autocorrelation"
+    if fit.noise_correlation or "correlated" not in fit.findings:
+        yield f"{memory} ({why('autocorrelated')})."
+    if "outliers" in fit.noise_law:
+        listed = ", ".join(map(str, fit.outliers[:20])) + (", …" if len(fit.outliers) > 20 else "")
+        yield (
+            f"Outliers ({why('outliers')}): {len(fit.outliers)} suspect outputs count as missing. "
+            f"Numbered from 0, they are: {listed or 'none'}."
+        )
+    else:
+        yield f"No outliers ({why('outliers')})."
+
+
+def _check(fit: Estimate) -> Iterator[str]:
+    if (held := fit.validation) is None:
+        yield "There are too few outputs to hold some back."
+    else:
+        missed, allowed = np.sqrt(
+            (1 - np.array([held.explained, held.ceiling])) * held.measured.var()
+        )
+        text = f"misses the {len(held.outputs):,} held-back outputs by {missed:.2g}. "
+        text += f"The jitter and noise found would account for about {allowed:.2g}."
+        if held.ceiling > 0:
+            text = (
+                f"explains {held.explained:z.0%} of the variance of the {len(held.outputs):,} "
+                "held-back outputs. "
+                f"The jitter and noise found would allow about {held.ceiling:z.0%}."
+            )
+        how = "Fitted to the first three quarters and simulated without picking any delay"
+        yield f"{how}, the model {text}"
+    if not fit.findings:
+        yield "The residuals show no misfit, no change of gain and no feedback."
+    if fit.converged:
+        yield f"Converged: {fit.reason}, at a log-likelihood of {fit.log_likelihood:.2f}."
+
+
+def _compared(fit: Estimate) -> Iterator[str]:
+    if len(fit.comparisons) > 1:
+        yield f"{len(fit.comparisons)} candidates, by BIC above the choice. The best:"
+        for one in fit.comparisons[:5]:
+            delays = f"{one.delays} 0–{one.max_delay}" if one.max_delay else "no jitter"
+            yield f"{one.bic:z7.1f}  {one.model}, {delays}, {one.noise}"
+        if fit.comparisons[0].bic < -0.5:
+            yield "Where the lead is too small to be sure of, what you asked for is kept."

@@ -1,0 +1,119 @@
+"""A table's time column to numbers."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from delaylib.checks import Array
+from delaylib.plant.files.dates import (
+    as_text,
+    iso,
+    joined,
+    packing,
+    refuse_packed,
+    sample_of,
+    spelled,
+    unpacked,
+)
+from delaylib.plant.files.table import Table
+
+DATED = r"\d:\d|\d[-/.]\w+[-/.]\d|\w\w\w,? \d{4}|\d days?$"
+MONTH = r"(?:[MQ]?\d\d?|(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-zA-Z]*)"
+MONTHLY = rf"^(?:\d{{4}}(?:[-/ ]|(?=[MQ])){MONTH}|{MONTH}[-/ ]\d{{4}})$"
+HOUR = pd.Timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Clock:
+    table: Table
+    stamps: pd.Series  # as written
+    times: pd.Series  # seconds for date-times; NaN where a row has none
+    kind: str
+    zone: Any = None  # in which the file's times are written, if they have one
+    unclear: Any = ()  # the rows whose local time comes twice, or never
+
+    def moments(self, times: Array) -> Any:
+        """The way back: from `times` to numbers or date-times like the file's."""
+        if self.kind in ("rows", "numbers"):
+            return times if self.kind == "numbers" else None
+        dates = pd.DatetimeIndex(np.rint(times * 1e6).astype("M8[us]"))
+        return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
+
+    def quote(self, row: int) -> str:
+        return self.table.quote(self.stamps, row)
+
+
+def _offset(stamp: str) -> Any:
+    found = re.search(r"[+-]\d\d:?\d\d$", stamp.strip())
+    return datetime.strptime(found[0], "%z").tzinfo if found else UTC
+
+
+def _universal(table: Table, text: pd.Series, dates: pd.Series, timezone: str) -> pd.Series:
+    """Local times in UTC, or NaT where a change of the clocks leaves them in doubt."""
+    dates = dates[:: 1 if dates.iloc[0] <= dates.iloc[-1] else -1]
+    try:
+        moments = dates.dt.tz_localize(timezone, ambiguous="NaT", nonexistent="NaT")
+    except (LookupError, ValueError, OSError):
+        raise ValueError(f"timezone is {timezone!r}; name a zone, such as Europe/Paris") from None
+    doubt = moments.isna()
+    if not doubt.any():
+        return moments.dt.tz_convert(None)
+    steps = dates.diff()
+    logged = steps[steps > 0 * HOUR].median() <= HOUR
+    for _, night in dates[doubt].groupby([(~doubt).cumsum()[doubt], dates[doubt].dt.date]):
+        # The hour that autumn repeats is told apart where the rows go back, once.
+        back = night.diff() < 0 * HOUR
+        if logged and not back.any():
+            back = night.duplicated()
+        summer = (back.cumsum() == 0).to_numpy()
+        placed = night.dt.tz_localize(timezone, ambiguous=summer, nonexistent="NaT")
+        if placed.isna().any() and (logged or night.nunique() > 1):
+            raise ValueError(
+                f"{table.quote(text, night.index[0])}, a time that the clocks skip with "
+                f"timezone={timezone!r}; check the zone, or write the times with their UTC offsets"
+            )
+        if back.sum() == 1:
+            moments[night.index] = placed
+    return moments.dt.tz_convert(None)
+
+
+def read_clock(
+    table: Table, names: list[str], dayfirst: bool | None, timezone: str | None
+) -> Clock:
+    """The time of each row, from those of the columns `names` that the table has."""
+    if not names:
+        rows = table.cells.index.to_series(name="the row")
+        return Clock(table, rows, rows.astype(float), "rows")
+    names = [name for name in names if name in table.cells] or names
+    table.require(names)
+    stamps = table.cells[names[0]]
+    if len(names) > 1:
+        stamps = joined(table, names).reindex(stamps.index)
+    sample = sample_of(stamps)
+    form = packing(sample)
+    dated = form or sample.str.contains(f"{DATED}|{MONTHLY}").any()
+    if not (dated or (len(names) > 1 and len(sample))):
+        numbers = table.numbers(names[0], [])
+        refuse_packed(table, numbers)
+        return Clock(table, stamps, numbers, "numbers")
+
+    text = unpacked(as_text(stamps), form)
+    if text.empty or (parsed := iso(text)) is None:
+        # Units, repeated headers, totals and footers are not times.
+        filled = table.cells.drop(columns=names).notna().any(axis=1)[text.index]
+        text = text[filled & text.str.contains(r"\d[-/.: ]\w|\d{4}")]
+        if text.empty:
+            raise ValueError(f"{table.name} has no row with a time and a value; check {names}")
+        parsed = iso(text) or spelled(table, text, dayfirst)
+    dates, zoned = parsed
+    if timezone and not zoned:
+        dates = _universal(table, text, dates, timezone)
+    zone = timezone or (zoned and _offset(text.iloc[0])) or None
+    seconds = (dates - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(seconds=1)
+    kind = f"date-times with{'' if zoned or timezone else 'out'} a zone"
+    unclear = dates.index[dates.isna()]
+    return Clock(table, stamps, seconds.reindex(stamps.index), kind, zone, unclear)

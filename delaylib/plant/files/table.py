@@ -1,0 +1,159 @@
+"""A file or a DataFrame to its named columns, indexed by the row numbers that the user sees."""
+
+import csv
+import re
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from delaylib.multirate.record import name_key
+from delaylib.plant.files.header import Sheet, unit_of
+from delaylib.plant.files.numerals import PLAIN, readings, split_unit
+from delaylib.plant.files.text import read_text
+
+MAX_TEXT_BYTES, MAX_WORKBOOK_BYTES = 10**9, 10**8
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    header: list[str]
+    cells: pd.DataFrame
+    decimal: str | None  # as the user gave it
+    usual: str  # the decimal mark of the first rows
+    units: dict[str, str]
+    formats: dict[str, str] = field(default_factory=dict)  # of a workbook's cells that are dates
+    fillers: dict[str, str] = field(default_factory=dict)  # the text that a column's NaN stands for
+
+    def require(self, names: list[str]) -> None:
+        for name in names:
+            if name not in self.cells:
+                listed = ", ".join(repr(cell) for cell in self.header if cell)[:500] or "none"
+                raise ValueError(f"{self.name} has no column {name!r}; its columns are {listed}")
+
+    def quote(self, column: Any, row: Any) -> str:
+        return f"{self.name}, row {row}: {column.name} is {str(column[row])[:60]!r}"
+
+    def numbers(self, name: str, notes: list[str], needed: bool = True) -> pd.Series:
+        """A column as floats, with NaN for a cell that is empty or holds no number."""
+        column = self.cells[name]
+        if column.dtype.kind in "mMc":  # pandas would give a date's count of ticks
+            column = column.astype(object).map(str, na_action="ignore")
+        values = pd.to_numeric(column, errors="coerce").astype(float)
+        rest = column[~np.isfinite(values) & column.notna()].astype(str)
+        odd = rest.unique()
+        if column.dtype.kind == "O" and (self.usual == "," or re.search(r"\d", "".join(odd))):
+            text = column[[isinstance(cell, str) for cell in column.to_numpy()]]
+            codes, spellings = pd.factorize(text)
+            spellings = [spelling.translate(PLAIN) for spelling in spellings]
+            spellings, unit = split_unit(spellings, np.bincount(codes), values.count())
+            if unit:
+                self.units[name.strip()] = unit
+            point, comma, marks = readings(spellings)
+            # Only the user may take a lone mark for thousands: a wrong guess is 1000 times off.
+            for k in () if self.decimal else np.flatnonzero(abs(point - comma) > 0):
+                if {*marks, self.usual} != {self.usual} or self.usual not in spellings[k]:
+                    raise ValueError(
+                        f"{self.quote(column, text.index[codes == k][0])}, which may be "
+                        f"{point[k]:g} or {comma[k]:g}; give decimal='.' or decimal=','"
+                    )
+            if self.usual == ",":
+                point, comma = comma, point
+            values[text.index] = np.where(np.isnan(point), comma, point)[codes]
+        values[rest.index[np.isinf(values[rest.index])]] = np.nan
+        bad = rest[values[rest.index].isna() & ~rest.isin([k for k in odd if not k.strip()])]
+        count = len(bad)
+        if name in self.fillers and (filled := column.isna()).any():
+            count += filled.sum()
+            bad = bad if len(bad) else pd.Series(self.fillers[name], [filled.idxmax()], name=name)
+        first = f" ({self.quote(bad, bad.index[0])})" if count else ""
+        if needed and values.isna().all():
+            form = self.formats.get(name)
+            remedy = f"change its format from {form!r} to a number" if form else "check the column"
+            raise ValueError(f"{self.name} has no number under {name!r}{first}; {remedy}")
+        if first:
+            notes.append(f"{count} cell(s) of {name} hold no number and are left out{first}.")
+        return values
+
+
+def _named(source: str, sheet: Sheet, names: list[str], decimal: str | None) -> Table:
+    """Those of the columns `names` that the sheet has."""
+    (header, *below), found = sheet.head, {}
+    for name in names:
+        places = [k for k, cell in enumerate(header) if name_key(cell) == name_key(name)]
+        if len(places) > 1:
+            raise ValueError(f"{source} has {len(places)} columns {name!r}; rename all but one")
+        if places:
+            found[name] = places[0]
+    units = {name.strip(): unit_of(header, below, k) for name, k in found.items()}
+    return Table(
+        source,
+        header,
+        pd.DataFrame({name: sheet.body[k] for name, k in found.items()}, copy=False),
+        decimal,
+        decimal or sheet.decimal,
+        {name: unit for name, unit in units.items() if unit.strip("-–")},
+        {name: sheet.formats[k] for name, k in found.items() if k in sheet.formats},
+        {name: sheet.fillers[k] for name, k in found.items() if k in sheet.fillers},
+    )
+
+
+def read_table(
+    file: str | PathLike[str], names: list[str], decimal: str | None, encoding: str
+) -> Table:
+    """Those of the columns `names` that the file has, with rows numbered as in a spreadsheet."""
+    path = Path(file).expanduser()
+    workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+    limit = MAX_WORKBOOK_BYTES if workbook else MAX_TEXT_BYTES
+    try:
+        if (size := path.stat().st_size) > limit:
+            raise ValueError(f"it has {size:,} bytes and the limit is {limit:,}; split it")
+        if workbook:
+            from delaylib.plant.files.workbook import read_workbook  # openpyxl is slow to import
+
+            sheet = read_workbook(path, names)
+        else:
+            sheet = read_text(path, names, decimal, encoding)
+    except (OSError, ValueError, LookupError, csv.Error) as error:
+        reason = " ".join((getattr(error, "strerror", None) or str(error)).split())
+        raise ValueError(f"cannot read {path}: {reason}") from None
+    return _named(path.name, sheet, names, decimal)
+
+
+def is_timed(source: Any) -> bool:
+    """Whether it is a DataFrame or a Series with its times in the index."""
+    kinds = pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex
+    return isinstance(getattr(source, "index", None), kinds)
+
+
+def frame_table(
+    source: str, frame: Any, names: list[str], stamps: list[str], decimal: str | None
+) -> Table:
+    """The same of a DataFrame, with rows counted from 0. Its index may stand for a column."""
+    if not isinstance(frame, pd.DataFrame | pd.Series):
+        raise ValueError(
+            f"the data are of type {type(frame).__name__}; give a path or a DataFrame, or for "
+            "arrays use Record(u, y, times)"
+        )
+    columns = [(str(label), column) for label, column in pd.DataFrame(frame).items()]
+    keys = {name_key(label) for label, _ in columns}
+    for k, label in enumerate(frame.index.names):
+        if label is not None and name_key(str(label)) not in keys:
+            columns.append((str(label), frame.index.get_level_values(k)))
+    keys = {name_key(label) for label, _ in columns}
+    if is_timed(frame) and keys.isdisjoint(map(name_key, stamps)):
+        columns.append((stamps[0], frame.index))
+    body = pd.DataFrame({k: _plain(column) for k, (_, column) in enumerate(columns)}, copy=False)
+    return _named(source, Sheet([[label for label, _ in columns]], body), names, decimal)
+
+
+def _plain(column: Any) -> pd.Series:
+    """In a type that a file could have given."""
+    plain = pd.Series(column).reset_index(drop=True)
+    if isinstance(plain.dtype, pd.CategoricalDtype):
+        return plain.astype(object).infer_objects()
+    return plain.dt.to_timestamp() if isinstance(plain.dtype, pd.PeriodDtype) else plain

@@ -1,0 +1,96 @@
+"""Inside a control loop, keep only the part of each input that the set points explain."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import scipy
+from numpy.typing import ArrayLike
+
+from delaylib.checks import Array, finite
+from delaylib.multirate.models import Model, respond
+from delaylib.multirate.operators import lagged
+from delaylib.multirate.record import Record
+from delaylib.plant.regression.blocks import smooth_basis
+from delaylib.plant.regression.data import MOST_LAGS
+
+ROWS = 20_000  # enough to learn how an input follows a set point
+SURE = 1e-6  # an input that follows no set point this surely is a measured disturbance, and stays
+
+
+def explained(records: tuple[Record, ...], setpoints: Sequence[ArrayLike]) -> tuple[Record, ...]:
+    """The first of two stages: least squares of each input on the set points' past."""
+    if len(setpoints) != len(records):
+        raise ValueError(f"setpoints has {len(setpoints)} entries; give one for each record")
+    lags = max(2, min(MOST_LAGS, max(len(record.u) for record in records) // 8))
+    padded = [_padded(r, record, lags) for r, record in zip(setpoints, records, strict=True)]
+    if len({r.shape[1] for r in padded}) > 1:
+        raise ValueError("the setpoints differ in their columns; give the same for each record")
+    level, scale = np.concatenate(padded).mean(axis=0), np.concatenate(padded).std(axis=0)
+    if (scale <= 1e-13 * np.abs(level)).any():
+        raise ValueError(
+            "a set point is constant, so it cannot tell the plant from its controller; use a "
+            "record in which it moves"
+        )
+    r = (np.concatenate(padded) - level) / scale
+    inputs = [record.u.reshape(len(record.u), -1) for record in records]
+    u = np.concatenate([np.pad(one, ((lags, 0), (0, 0)), constant_values=np.nan) for one in inputs])
+    rows = np.flatnonzero(~np.isnan(u[1:] + u[:-1]).any(axis=1)) + 1
+    rows = rows[:: 1 + len(rows) // ROWS]
+    basis = np.kron(np.eye(r.shape[1]), smooth_basis(lags, lags / 8, 1.0, thinned=True))
+    now, last = (np.insert(lagged(r, at, lags) @ basis, 0, 1, axis=1) for at in (rows, rows - 1))
+    followers = 0
+    for column in u.T:
+        weights = np.linalg.lstsq(now, column[rows])[0]
+        left, earlier = column[rows] - now @ weights, column[rows - 1] - last @ weights
+        memory = min(left @ earlier / (earlier @ earlier + 1e-300), 0.99)
+        weights, chance = _regress(now - memory * last, column[rows] - memory * column[rows - 1])
+        if chance < SURE:
+            taps = (basis @ weights[1:]).reshape(-1, lags).T
+            followed = scipy.signal.oaconvolve(r, taps, axes=0)[: len(r)].sum(axis=1)
+            column[:] = np.where(np.isnan(column), np.nan, weights[0] + followed)
+            followers += 1
+    if not followers:
+        raise ValueError("no input follows the set points; check the column, or leave them out")
+    parts = np.split(u, np.cumsum([len(r) for r in padded]))
+    pairs = zip(records, parts, strict=False)
+    return tuple(
+        replace(one, u=part[lags:].reshape(one.u.shape), at_rest=False) for one, part in pairs
+    )
+
+
+def _padded(setpoints: ArrayLike, record: Record, lags: int) -> Array:
+    r = finite("setpoints", setpoints)
+    if r.ndim not in (1, 2) or len(r) != len(record.u):
+        raise ValueError(
+            f"setpoints has shape {r.shape}; give a row for each of u's {len(record.u)}"
+        )
+    return np.pad(r.reshape(len(r), -1), ((lags, 0), (0, 0)), "edge")
+
+
+def _regress(columns: Array, values: Array) -> tuple[Array, float]:
+    """Least squares, and its F-test."""
+    weights, _, rank, _ = np.linalg.lstsq(columns, values)
+    left = np.var(values - columns @ weights) / (values.var() + 1e-300)
+    return weights, float(
+        scipy.special.betainc(max(len(values) - int(rank), 1) / 2, rank / 2, min(left, 1))
+    )
+
+
+def disturbed(
+    records: tuple[Record, ...], seen: tuple[Record, ...], model: Model, theta: Array, late: int
+) -> tuple[Record, ...]:
+    """Take the response to the rest of each input off the outputs.
+
+    The controller's work hides the disturbance, and intervals that ignored it would be too narrow.
+    """
+    cleaned = []
+    for whole, part in zip(records, seen, strict=True):
+        u, followed = (
+            np.where(np.isnan(one.u), np.nanmean(part.u, axis=0), one.u) for one in (whole, part)
+        )
+        rest = respond(model, theta, u, followed[0], late) - respond(
+            model, theta, followed, followed[0], late
+        )
+        cleaned.append(replace(part, y=part.y - rest[part.times]))
+    return tuple(cleaned)

@@ -1,0 +1,1 @@
+"""A tool on top of the helper: executing, rebuilding and sweeping notebooks."""

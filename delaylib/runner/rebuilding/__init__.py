@@ -1,0 +1,1 @@
+"""Rebuilding the figures, tables and claims from the notebooks."""

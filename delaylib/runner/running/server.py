@@ -1,0 +1,143 @@
+"""A process that has imported everything once, and forks a new kernel for each notebook.
+
+So kernels start warm, yet nothing that one run does can reach the next. Jobs arrive pickled on
+standard input. When that closes, also because the caller was killed, the running kernel is killed.
+"""
+
+import gc
+import importlib
+import io
+import multiprocessing
+import os
+import pickle
+import queue
+import re
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import IO, Any
+
+from delaylib.runner.running.runner import (
+    START_SECONDS,
+    Job,
+    Run,
+    abandon,
+    by_signal,
+    end_kernel,
+)
+
+# Forking is unsafe on macOS once NumPy is loaded, and absent on Windows; there, kernels start cold.
+WARM = sys.platform == "linux" and not os.environ.get("DELAYLIB_COLD_KERNELS")
+# A user's own module may do anything on import, so only these are loaded ahead.
+IMPORTS = re.compile(r'"(?:from|import) ((?:delaylib|matplotlib|numpy|pandas|scipy)[\w.]*)')
+# What a kernel loads only as it starts.
+LATE_IMPORTS = (
+    "ipykernel.debugger",
+    "IPython.core.completerlib",
+    "IPython.core.debugger",
+    "IPython.core.oinspect",
+)
+
+
+def serve(jobs: IO[bytes], replies: IO[bytes]) -> None:
+    from delaylib.runner.running import kernel
+
+    requests: queue.SimpleQueue[tuple[Job, str]] = queue.SimpleQueue()
+    if not WARM:  # a thread would not be safe to fork
+        threading.Thread(target=_listen, args=(jobs, requests), daemon=True).start()
+    while True:
+        job, folder = pickle.load(jobs) if WARM else requests.get()
+        run = _forked(job, folder, jobs, replies) if WARM else kernel.execute(job, folder, False)
+        pickle.dump(run, replies)
+        replies.flush()
+
+
+def _listen(jobs: IO[bytes], requests: queue.SimpleQueue[tuple[Job, str]]) -> None:
+    """Hears the input close while a cold kernel is at work."""
+    folder = None
+    try:
+        while True:
+            job, folder = pickle.load(jobs)
+            requests.put((job, folder))
+    except EOFError:
+        pass
+    except Exception:
+        traceback.print_exc()
+    if folder:
+        abandon(folder)
+    os._exit(1)
+
+
+def _forked(job: Job, folder: str, jobs: Any, replies: IO[bytes]) -> Run:
+    from delaylib.runner.running import kernel
+
+    def child() -> None:
+        jobs.close()
+        replies.close()
+        try:
+            run = kernel.execute(job, folder, True)
+        except Exception as error:
+            run = Run(job.notebook, f"it could not be run: {error!r}\n{traceback.format_exc()}", {})
+        Path(folder, "run").write_bytes(pickle.dumps(run))
+        os._exit(0)
+
+    for name in set(IMPORTS.findall(job.notebook)) - set(sys.modules):
+        with suppress(Exception):  # the notebook will meet it again, in its own cell
+            importlib.import_module(name)
+    gc.freeze()  # or the first collection in each child would copy every page
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    patience = min(job.timeout + START_SECONDS, 2e6)  # the most that `wait` takes
+    ended = wait([process.sentinel, jobs], patience)
+    process.kill()
+    process.join()
+    if jobs in ended:
+        abandon(folder)
+    end_kernel(folder)
+    with suppress(FileNotFoundError):
+        return pickle.loads(Path(folder, "run").read_bytes())  # type: ignore[no-any-return]
+    died = f"the process that ran it died{by_signal(process.exitcode)}"
+    return Run(job.notebook, died if ended else f"timed out after {job.timeout:g} s", {})
+
+
+def _warm_up() -> None:
+    """Pay once for what a kernel's start, and its first iteration, table and figure cost."""
+    import nbformat
+    import pandas as pd
+
+    import delaylib as dl
+    from delaylib import plotting
+
+    for name in LATE_IMPORTS:
+        importlib.import_module(name)
+    dl.iterate(dl.EXAMPLE1.simulate(0).record, dl.EXAMPLE1.model, dl.EM(), 3, 0.1, iterations=1)
+    nbformat.writes(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()]))
+    pd.set_option("display.max_columns", 20)  # as when pandas is imported in a notebook
+    frame = pd.DataFrame({"a": [1.0]})
+    frame.to_html(), frame.to_string(), frame.to_csv()
+    with plotting.canvas() as (figure, ax):
+        ax.semilogy([1e-3, 10], "o--", label=r"$\theta_k$")
+        ax.contour([[0, 1], [1, 2]])
+        ax.legend(title="legend")
+        figure.savefig(io.BytesIO(), format="png")
+
+
+if __name__ == "__main__":
+    os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
+    os.environ.setdefault("PYDEVD_DISABLE_FILE_VALIDATION", "1")  # a warning about breakpoints
+    private = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    for descriptor in (0, 1):  # a notebook must not reach the pipes
+        os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
+    if WARM:
+        _warm_up()
+    try:
+        serve(*private)
+    except (EOFError, BrokenPipeError):
+        pass
+    except Exception:
+        traceback.print_exc()
+        os._exit(1)  # a plain exit would wait for the thread that reads the input
+    os._exit(0)

@@ -1,0 +1,153 @@
+"""Inside a kernel: which of the user's files the notebook reads, and what they then held."""
+
+import glob
+import json
+import os
+import re
+import sys
+import sysconfig
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from delaylib.runner.running.runner import ABSENT, fingerprint
+
+ROOTS = [str(Path(__file__).parents[2]), sysconfig.get_path("stdlib")]
+ROOTS += [os.path.join(sys.prefix, name) for name in ("lib", "share")]
+ROOTS += ["/proc", "/sys", "/etc", "/usr/lib", "/usr/share", "/System"]
+NOT_THE_USERS = re.compile(
+    "|".join(f"^{re.escape(os.path.join(root, ''))}" for root in ROOTS)
+    + r"|[/\\](site-packages|dist-packages|__pycache__)([/\\]|$)"
+    + r"|fontlist-v[\w.]+json|\.(nbi|nbc|ttf|otf|ttc)$"  # caches and fonts
+    + r"|python3\d+\.zip$|^<frozen "
+)
+GO_BETWEENS = {"os", "genericpath", "pathlib", "glob", "importlib"}
+
+
+class Watch:
+    """Appends to a journal as it goes, so that forked children of the kernel are heard too."""
+
+    def __init__(self, journal: Path) -> None:
+        self.journal = journal.open("ab", buffering=0)
+        self.seen: dict[str, str | None] = {}
+        self.own: set[str] = set()  # what the run made is no input to it
+
+    def start(self) -> None:
+        handlers: dict[str, Any] = {
+            "open": self._open,
+            "import": lambda name, library, *_: self._read(library),  # of a compiled module
+            "ctypes.dlopen": self._read,
+            "sqlite3.connect": lambda path: self._read(path if os.path.isfile(path) else None),
+            "os.mkdir": lambda path, *_: self._wrote(path, whole=not os.path.exists(path)),
+            "os.rename": self._rename,
+            "os.listdir": self._list,
+            "os.scandir": self._list,
+            "glob.glob/2": lambda pattern, _, root, __: self._match(root or ".", pattern),
+            "pathlib.Path.glob": self._match,
+            "pathlib.Path.rglob": lambda root, pattern: self._match(root, f"**/{pattern}"),
+        }
+
+        def hook(event: str, arguments: tuple[Any, ...]) -> None:
+            if event in handlers:
+                handlers[event](*arguments)
+
+        def stat(path: Any, *, real: Any = os.stat, **options: Any) -> Any:
+            """`exists` and its kin raise no audit event."""
+            try:
+                return real(path, **options)
+            except FileNotFoundError:
+                if _asked_by_user():
+                    self._read(path)
+                raise
+
+        for able in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+            if os.stat in able:
+                able.add(stat)
+        os.stat = stat
+        sys.meta_path.append(self)
+        sys.addaudithook(hook)
+
+    def find_spec(self, name: str, folders: Any = None, target: Any = None) -> None:
+        """As the last finder, this hears only of the imports that fail."""
+        if _asked_by_user():
+            for folder in folders or ["."]:
+                for ending in (".py", "/__init__.py"):
+                    self._read(os.path.join(folder, name.rpartition(".")[2] + ending))
+
+    def _open(self, path: Any, mode: str | None, flags: int) -> None:
+        if isinstance(path, str) and path.endswith(".pyc") and "__pycache__" in path:
+            importing = sys._getframe(2).f_code.co_name == "get_data"
+            if importing and _users(path.partition("__pycache__")[0] + "module.py"):
+                # Bytecode misses an edit within the same second, and hides the source from us.
+                raise FileNotFoundError(path)
+        elif flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
+            self._wrote(path, whole=bool(flags & (os.O_TRUNC | os.O_EXCL)))
+        elif (name := _users(path)) and (os.path.isfile(name) or not os.path.exists(name)):
+            self._read(name)
+
+    def _rename(self, source: Any, target: Any, *_: Any) -> None:
+        self._read(source)
+        self._wrote(target, whole=True)
+
+    def _list(self, path: Any) -> None:
+        caller = sys._getframe(2)
+        searching = caller.f_code.co_name in ("_fill_cache", "_scandir")  # an import, or a glob
+        if not searching and caller.f_globals.get("__name__") != "glob" and _asked_by_user():
+            self._read(path or ".")
+
+    def _match(self, root: Any, pattern: Any) -> None:
+        if _asked_by_user() and not self._made(os.path.abspath(root)):
+            self._read(os.path.join(glob.escape(os.path.abspath(root)), os.fsdecode(pattern)))
+
+    def _made(self, name: str) -> bool:
+        return not self.own.isdisjoint([name, *map(str, Path(name).parents)])
+
+    def _read(self, path: Any) -> None:
+        if (name := _users(path)) and name not in self.seen and not self._made(name):
+            self.seen[name] = None  # first, since the fingerprint opens it too
+            self._note(name, fingerprint(name))
+
+    def _wrote(self, path: Any, whole: bool) -> None:
+        if name := _users(path):
+            if whole:
+                self.own.add(name)
+            if self.seen.get(name) == ABSENT:
+                self._note(name, None)
+                del self.seen[name]
+
+    def _note(self, name: str, found: str | None) -> None:
+        self.seen[name] = found
+        self.journal.write(json.dumps([name, found]).encode() + b"\n")
+
+
+def files_read(journal: Path) -> dict[str, str]:
+    """Each file's first fingerprint in a journal; None there takes an entry back."""
+    read: dict[str, str] = {}
+    for name, found in map(json.loads, journal.read_bytes().splitlines()):
+        if found:
+            read.setdefault(name, found)
+        else:
+            read.pop(name, None)
+    return read
+
+
+def _users(path: Any) -> str | None:
+    """The absolute path, unless it is a descriptor or belongs to the installation."""
+    if not isinstance(path, str | bytes | os.PathLike) or not path:
+        return None
+    name = os.path.abspath(os.fsdecode(path))
+    cell = f"ipykernel_{os.getpid()}" in name  # a traceback looks for a cell's source there
+    return None if cell or NOT_THE_USERS.search(name) else name
+
+
+def _asked_by_user() -> bool:
+    """Libraries search folders for plug-ins and settings, which are no input to the run."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame:
+        module = str(frame.f_globals.get("__name__"))
+        if module != __name__ and module.partition(".")[0] not in GO_BETWEENS:
+            return not NOT_THE_USERS.search(frame.f_code.co_filename)
+        if module.startswith("importlib.metadata"):
+            break
+        frame = frame.f_back
+    return False
