@@ -10,6 +10,37 @@ from numpy.typing import ArrayLike, NDArray
 Array = NDArray[Any]
 
 
+class InputError(ValueError):
+    """Bad input, with its cause and its remedy kept apart so that a command can word them too.
+
+    Parameters
+    ----------
+    cause : str
+        What is wrong. With `argument`, it continues a sentence that begins with that name.
+    remedy : str, optional
+        What to do about it in Python.
+    command : str, optional
+        The same for the command line, where it differs.
+    argument : str, optional
+        The argument that is at fault. A command calls it by the option of the same name.
+    """
+
+    def __init__(self, cause: str, remedy: str = "", command: str = "", argument: str = "") -> None:
+        super().__init__(cause, remedy, command, argument)
+        self.cause, self.remedy, self.command, self.argument = cause, remedy, command, argument
+
+    def __str__(self) -> str:
+        return self._sentence(self.argument, self.remedy)
+
+    def for_command(self) -> str:
+        """The message in the words of the command line."""
+        option = self.argument and "--" + self.argument.replace("_", "-")
+        return self._sentence(option, self.command or self.remedy)
+
+    def _sentence(self, subject: str, remedy: str) -> str:
+        return "; ".join(filter(None, [f"{subject} {self.cause}".strip(), remedy]))
+
+
 def real(name: str, values: ArrayLike, remedy: str = "") -> Array:
     """`values` as floats, with NaN where they are masked. An array of floats is not copied."""
     try:
@@ -48,7 +79,8 @@ def finite(name: str, values: ArrayLike) -> Array:
 def whole(name: str, value: Any, least: int = 0) -> int:
     """`value` as an integer of at least `least`."""
     if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} is {value!r}; it must be a whole number, at least {least}")
+        remedy = f"it must be a whole number, at least {least}"
+        raise InputError(f"is {value!r}", remedy, argument=name)
     return int(value)
 
 

@@ -25,7 +25,7 @@ MAY_IMPORT = {part: set() for part in (*BASE, "disk")} | {
 
 @pytest.fixture(scope="module")
 def imports():
-    """Each module, and those of ours that it imports anywhere in its text."""
+    """Each module, and those of ours that it imports anywhere in its text, other than for types."""
     root = Path(dl.__file__).parent
     files = {
         ".".join(path.relative_to(root.parent).with_suffix("").parts): path
@@ -34,7 +34,9 @@ def imports():
     files = {name.removesuffix(".__init__"): path for name, path in files.items()}
     graph = {name: set() for name in files}
     for name, path in files.items():
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
+        body = ast.parse(path.read_text("utf-8")).body
+        run = [one for one in body if not ast.unparse(one).startswith("if TYPE_CHECKING")]
+        for node in ast.walk(ast.Module(run, [])):
             if isinstance(node, ast.Import):
                 graph[name] |= {alias.name for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
@@ -49,7 +51,7 @@ def parts(modules):
 
 
 def test_no_import_runs_in_a_circle(imports):
-    assert "delaylib.plant.fit" in imports["delaylib"]
+    assert "delaylib.multirate.loop" in imports["delaylib.multirate.iterate"]
     graphlib.TopologicalSorter(imports).prepare()  # its CycleError names the circle
 
 

@@ -17,8 +17,8 @@ def forward(
 ) -> tuple[Array, Array, Array]:
     """Given the outputs so far: each delay's chance, as good and as a glitch; and each density.
 
-    The densities are those of `Evidence`, output by output and out of logarithms. `links` may be
-    empty.
+    The densities are those of `LogDensities`, output by output and out of logarithms. `links` may
+    be empty.
     """
     count, size = fresh.shape
     good, bad, totals = np.zeros((count, size)), np.zeros((count, size)), np.zeros(count)

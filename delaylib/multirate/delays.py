@@ -15,23 +15,25 @@ from delaylib.checks import Array
 STEPS = (-2, -1, 0, 1)
 
 
-class Evidence(NamedTuple):
+class LogDensities(NamedTuple):
     """The log-density of each output under each explanation."""
 
     fresh: Array  # (delays, outputs), with no memory of the last output's noise
     first: Array  # (outputs,), true where a record begins
-    glitch: Array | None = None  # (outputs,), as an outlier, whatever its delay
+    outlier: Array | None = None  # (outputs,), as an outlier, whatever its delay
     pairs: Array | None = None  # (outputs, last delay, delay), given the last output's noise
 
 
-class Belief(NamedTuple):
+class Posterior(NamedTuple):
     """What the E-step concludes."""
 
-    posterior: Array  # (delays, outputs)
-    good: Array  # the same, jointly with the output's being no outlier
+    delays: Array  # (delays, outputs)
+    inliers: Array  # the same, jointly with the output's being no outlier
     log_likelihood: float
     pairs: Array | None = None  # (outputs, last delay, delay), jointly with both being good
-    moves: Array | None = None  # (delays + 1, delays): expected transitions, then first delays
+    transitions: Array | None = (
+        None  # (delays + 1, delays): expected transitions, then first delays
+    )
 
 
 def _shares(counts: Array) -> Array:
@@ -56,26 +58,26 @@ class Independent:
         """(last delay, delay)."""
         return np.tile(self.probabilities, (len(self.probabilities), 1))
 
-    def infer(self, evidence: Evidence) -> Belief:
+    def infer(self, evidence: LogDensities) -> Posterior:
         """Eq. 3, in logarithms, since at σ = 0.1 every term of a sum can underflow."""
         p = self.probabilities
         if evidence.pairs is not None:
             return _along_chain(self, evidence)
         good = evidence.fresh + np.log(p)[:, None]
         peak = good.max(axis=0)
-        if evidence.glitch is not None:
-            peak = np.maximum(peak, evidence.glitch)
+        if evidence.outlier is not None:
+            peak = np.maximum(peak, evidence.outlier)
         good -= peak
         # Clipped, because exp is several times slower where it underflows.
         total = np.exp(np.maximum(good, -300, out=good), out=good).sum(axis=0)
-        if evidence.glitch is not None:
-            total += (glitch := np.exp(evidence.glitch - peak))
+        if evidence.outlier is not None:
+            total += (glitch := np.exp(evidence.outlier - peak))
         good /= total
-        posterior = good if evidence.glitch is None else good + np.outer(p, glitch / total)
-        return Belief(posterior, good, float((peak + np.log(total)).sum()))
+        posterior = good if evidence.outlier is None else good + np.outer(p, glitch / total)
+        return Posterior(posterior, good, float((peak + np.log(total)).sum()))
 
-    def update(self, belief: Belief) -> Self:
-        return type(self)(_shares(belief.posterior.sum(axis=1)))
+    def update(self, posterior: Posterior) -> Self:
+        return type(self)(_shares(posterior.delays.sum(axis=1)))
 
     @property
     def parameters(self) -> int:
@@ -100,7 +102,7 @@ class Uniform(Independent):
     def near(cls, counts: Array) -> Self:
         return cls(np.full(len(counts), 1 / len(counts)))
 
-    def update(self, belief: Belief) -> Self:
+    def update(self, posterior: Posterior) -> Self:
         return self
 
     @property
@@ -135,16 +137,16 @@ class Markov:
         stepping = np.tensordot(self.weights[:-1], self.steps, 1)
         return np.asarray(stepping + self.weights[-1] * self.probabilities)
 
-    def infer(self, evidence: Evidence) -> Belief:
+    def infer(self, evidence: LogDensities) -> Posterior:
         return _along_chain(self, evidence)
 
-    def update(self, belief: Belief) -> Self:
-        assert belief.moves is not None
-        moves, first = belief.moves[:-1], belief.moves[-1]
+    def update(self, posterior: Posterior) -> Self:
+        assert posterior.transitions is not None
+        moves, first = posterior.transitions[:-1], posterior.transitions[-1]
         weights, fresh = self.weights, self.probabilities
         # Sharing the moves among steps and draws is a slow little EM of its own. Its turns cost
         # nothing beside a long record's forward–backward pass, so take many.
-        for _ in range(1 + min(belief.posterior.size // 500, 300)):
+        for _ in range(1 + min(posterior.delays.size // 500, 300)):
             ratios = moves / (np.tensordot(weights[:-1], self.steps, 1) + weights[-1] * fresh)
             drawn = weights[-1] * fresh * ratios.sum(axis=0)
             stepped = weights[:-1] * np.tensordot(self.steps, ratios)
@@ -167,7 +169,7 @@ class Markov:
         return type(self)(_shares(probabilities), _shares(weights))
 
 
-DelayLaw = Independent | Markov
+DelayDistribution = Independent | Markov
 
 
 def landings(size: int) -> Array:
@@ -175,7 +177,7 @@ def landings(size: int) -> Array:
     return np.asarray(np.add.outer(STEPS, np.arange(size)).clip(0, size - 1))
 
 
-def _densities(evidence: Evidence) -> tuple[Array, Array, Array, Array]:
+def _densities(evidence: LogDensities) -> tuple[Array, Array, Array, Array]:
     """Out of logarithms, for the chain: fresh, glitch and links; and what was taken off first."""
     fresh, first, glitch, pairs = evidence
     glitch = np.full(len(first), -np.inf) if glitch is None else glitch
@@ -188,17 +190,17 @@ def _densities(evidence: Evidence) -> tuple[Array, Array, Array, Array]:
     return np.exp(np.maximum(fresh - peak, -300).T, order="C"), np.exp(glitch - peak), links, peak
 
 
-def _along_chain(law: DelayLaw, evidence: Evidence) -> Belief:
+def _along_chain(law: DelayDistribution, evidence: LogDensities) -> Posterior:
     from delaylib.multirate.chain import forward_backward
 
     fresh, glitch, links, peak = _densities(evidence)
     chain = law.probabilities, law.transition, evidence.first
     good, bad, moves, total = forward_backward(*chain, fresh, glitch, links)
     pairs = None if evidence.pairs is None else links
-    return Belief((good + bad).T, good.T, float(total + peak.sum()), pairs, moves)
+    return Posterior((good + bad).T, good.T, float(total + peak.sum()), pairs, moves)
 
 
-def so_far(law: DelayLaw, evidence: Evidence) -> tuple[Array, Array]:
+def so_far(law: DelayDistribution, evidence: LogDensities) -> tuple[Array, Array]:
     """The E-step's forward half: `posterior` and `good`, given no later output."""
     if isinstance(law, Independent) and evidence.pairs is None:
         return law.infer(evidence)[:2]

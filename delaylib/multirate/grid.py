@@ -8,22 +8,25 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from delaylib.checks import Array
+from delaylib.checks import Array, InputError
 from delaylib.multirate.record import Record
 
 MAX_TABLE = 50_000_000
 
 
-def refuse_size(what: str, size: int, remedy: str, limit: int = MAX_TABLE) -> None:
+def refuse_size(
+    what: str, size: int, remedy: str, limit: int = MAX_TABLE, command: str = ""
+) -> None:
     if size > limit:
-        raise ValueError(f"{what} come to {size:,}, past the limit of {limit:,}; {remedy}")
+        raise InputError(f"{what} come to {size:,}, past the limit of {limit:,}", remedy, command)
 
 
 def refuse_table(outputs: int, delays: int, pairs: bool = False) -> None:
     """The E-step holds a cell for each delay, or with noise that remembers, for each pair."""
     remedy = "lower max_delay, or use part of the record"
-    refuse_size("outputs × (max_delay + 1)", outputs * delays, remedy)
-    refuse_size("outputs × (max_delay + 1)²", pairs * outputs * delays**2, remedy, 2 * MAX_TABLE)
+    command = "lower --max-delay, or use part of the record"
+    refuse_size("outputs × delays", outputs * delays, remedy, MAX_TABLE, command)
+    refuse_size("outputs × delays²", pairs * outputs * delays**2, remedy, 2 * MAX_TABLE, command)
 
 
 class Usual(NamedTuple):
@@ -123,9 +126,10 @@ class Joined:
         if not len(used):
             raise ValueError("the record has no outputs to learn from; give y and times")
         if not used.any():
-            raise ValueError(
-                "no output has all the earlier inputs that the model and max_delay reach back to; "
-                "shorten them, or pass at_rest=True if the inputs were zero before the record"
+            raise InputError(
+                "no output has all the earlier inputs that the model and the delays reach back to",
+                "shorten them, or pass at_rest=True if the inputs were zero before the record",
+                command="lower --order or --max-delay",
             )
         positions = self.times[used] - np.arange(max_delay + 1)[:, None]
         seen = np.zeros(len(self.u), dtype=bool)

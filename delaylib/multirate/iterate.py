@@ -88,7 +88,7 @@ def iterate(
     if curvature is not None and type(step) is not EM:  # its own solve has checked
         refuse_singular(curvature)
 
-    posterior = np.tile(state.delays.probabilities, (len(record.y), 1))
-    posterior[grid.used] = state.belief.posterior.T
+    posterior = np.tile(state.jitter.probabilities, (len(record.y), 1))
+    posterior[grid.used] = state.posterior.delays.T
     counts = work, products, sum(solves)
     return Trace(np.array(thetas), np.array(likelihoods), posterior, grid.used, *counts, converged)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from delaylib.checks import Array
-from delaylib.multirate.delays import Belief, DelayLaw
+from delaylib.multirate.delays import DelayDistribution, Posterior
 from delaylib.multirate.grid import Grid
 from delaylib.multirate.models import Response
 from delaylib.multirate.noise import Noise
@@ -23,19 +23,19 @@ class State(NamedTuple):
     """An estimate, and the E-step there."""
 
     theta: Array
-    delays: DelayLaw
+    jitter: DelayDistribution
     noise: Noise
     x: Array
     residuals: Array  # y_i − x(S_i − j), as (delays, outputs)
-    belief: Belief
+    posterior: Posterior
     log_prior: float = 0.0
 
     @property
     def log_likelihood(self) -> float:
-        return self.belief.log_likelihood
+        return self.posterior.log_likelihood
 
     @property
-    def height(self) -> float:
+    def log_posterior(self) -> float:
         """What the loop raises."""
         return self.log_likelihood + self.log_prior
 
@@ -66,19 +66,23 @@ class Loop:
         return x, self.grid.y - x.take(self.grid.index)
 
     def expect(
-        self, theta: Array, delays: DelayLaw, noise: Noise, learn_from: Belief | None = None
+        self,
+        theta: Array,
+        delays: DelayDistribution,
+        noise: Noise,
+        learn_from: Posterior | None = None,
     ) -> State:
-        """The E-step. Given the last belief, the laws first take their own M-step."""
+        """The E-step. Given the last posterior, the laws first take their own M-step."""
         x, residuals = self.misfit(theta)
         if learn_from is not None:
             delays = delays.update(learn_from)
             noise = noise.update(self.grid, residuals, learn_from)
-        belief = delays.infer(noise.evidence(self.grid, residuals))
-        return State(theta, delays, noise, x, residuals, belief, self.log_prior(theta))
+        posterior = delays.infer(noise.log_densities(self.grid, residuals))
+        return State(theta, delays, noise, x, residuals, posterior, self.log_prior(theta))
 
     def linearise(self, state: State) -> tuple[Array, Curvature, Array]:
         """The gradient g (eq. 10), the curvature Q, and the cost's downhill slope in x."""
-        weights, slope = state.noise.quadratic(self.grid, state.residuals, state.belief)
+        weights, slope = state.noise.quadratic(self.grid, state.residuals, state.posterior)
         jacobian = self.response.jacobian(state.theta)
         gradient, prior = adjoint(jacobian, slope), None
         if self.precision is not None:
@@ -111,5 +115,5 @@ class Loop:
     def advance(self, state: State, learn: bool) -> tuple[State, Curvature]:
         """One turn of the loop; with `learn`, the laws move as well as θ."""
         theta, curvature = self.maximise(state)
-        belief = state.belief if learn else None
-        return self.expect(theta, state.delays, state.noise, belief), curvature
+        posterior = state.posterior if learn else None
+        return self.expect(theta, state.jitter, state.noise, posterior), curvature

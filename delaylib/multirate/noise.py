@@ -8,7 +8,7 @@ import numpy as np
 import scipy
 
 from delaylib.checks import Array
-from delaylib.multirate.delays import Belief, Evidence
+from delaylib.multirate.delays import LogDensities, Posterior
 from delaylib.multirate.grid import Grid, refuse_table
 from delaylib.multirate.operators import Ties, Weights
 
@@ -18,7 +18,7 @@ EXACT = 0.01  # residuals this far below the least step in y show that nothing w
 CORRELATIONS = (1e-6, 0.9999)
 
 
-def glitch_log_density(grid: Grid) -> Array:
+def outlier_log_density(grid: Grid) -> Array:
     """An outlier says nothing of the system: it is a Cauchy draw as wide as the outputs."""
     _, middle, width = grid.usual
     return np.asarray(
@@ -47,12 +47,12 @@ class Noise:
         """Whether rounding is all that is left."""
         return self.std < 10 * QUIETEST * grid.usual.width
 
-    def evidence(self, grid: Grid, residuals: Array) -> Evidence:
+    def log_densities(self, grid: Grid, residuals: Array) -> LogDensities:
         """Eq. 5, with the normaliser √(2π) σ, and its like for glitches and for pairs."""
         level = math.log1p(-(self.outliers or 0)) - math.log(math.sqrt(math.tau) * self.std)
         glitch = pairs = None
         if self.outliers is not None:
-            glitch = math.log(self.outliers) + glitch_log_density(grid)
+            glitch = math.log(self.outliers) + outlier_log_density(grid)
         if self.correlation is not None:
             refuse_table(len(grid.y), len(residuals), pairs=True)
             r = (self.correlation**grid.spacing)[:, None, None]
@@ -60,25 +60,34 @@ class Noise:
             pairs = np.square(z[:, None, :] - r * np.roll(z, 1, axis=0)[:, :, None])
             pairs *= -0.5 / (1 - r**2)
             pairs += level - np.log1p(-(r**2)) / 2
-        return Evidence(residuals**2 * (-0.5 / self.std**2) + level, grid.first, glitch, pairs)
+        return LogDensities(residuals**2 * (-0.5 / self.std**2) + level, grid.first, glitch, pairs)
 
-    def quadratic(self, grid: Grid, residuals: Array, belief: Belief) -> tuple[Weights, Array]:
+    def quadratic(
+        self, grid: Grid, residuals: Array, posterior: Posterior
+    ) -> tuple[Weights, Array]:
         """The cost of eq. 7 as a quadratic in x: its weights W, and its downhill slope b − W x."""
-        if belief.pairs is None or self.correlation is None:
-            return Weights(grid.scatter(belief.good)), grid.scatter(belief.good * residuals)
+        if posterior.pairs is None or self.correlation is None:
+            return Weights(grid.scatter(posterior.inliers)), grid.scatter(
+                posterior.inliers * residuals
+            )
         # A pair costs (e − r e′)²/(1 − r²), where a lone output costs e².
         r = self.correlation**grid.spacing
-        ties = Ties(grid.index, belief.pairs, r / (1 - r**2))
-        own = belief.good + ties._replace(strength=r * ties.strength).pull(np.ones_like(residuals))
+        ties = Ties(grid.index, posterior.pairs, r / (1 - r**2))
+        own = posterior.inliers + ties._replace(strength=r * ties.strength).pull(
+            np.ones_like(residuals)
+        )
         slope = grid.scatter(own * residuals - ties.pull(residuals))
         return Weights(grid.scatter(own), ties), slope
 
-    def update(self, grid: Grid, residuals: Array, belief: Belief) -> Self:
+    def update(self, grid: Grid, residuals: Array, posterior: Posterior) -> Self:
         """The most likely law, given the posterior."""
-        count, squares = float(belief.good.sum()), float(np.vdot(belief.good, residuals**2))
+        count, squares = (
+            float(posterior.inliers.sum()),
+            float(np.vdot(posterior.inliers, residuals**2)),
+        )
         outliers, correlation = self.outliers, self.correlation
-        if belief.pairs is not None:
-            correlation, squares = _memory(grid, residuals, belief.pairs, count, squares)
+        if posterior.pairs is not None:
+            correlation, squares = _memory(grid, residuals, posterior.pairs, count, squares)
         std, floor = math.sqrt(squares / count), QUIETEST * grid.usual.width
         if outliers is not None:
             outliers = min(max(1 - count / len(grid.y), 1e-12), MOST_OUTLIERS)

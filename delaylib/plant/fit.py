@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from delaylib.checks import whole
-from delaylib.multirate.delays import DelayLaw, Independent, Markov, Uniform
+from delaylib.multirate.delays import DelayDistribution, Independent, Markov, Uniform
 from delaylib.multirate.grid import Joined
 from delaylib.multirate.models import Model
 from delaylib.multirate.noise import Noise
@@ -25,7 +25,7 @@ from delaylib.plant.sensor.sensor import SoftSensor
 from delaylib.plant.sensor.signals import SAME_CLOCK, by_name
 from delaylib.threads import one_thread
 
-DELAYS: dict[str, type[DelayLaw] | None] = {
+DELAYS: dict[str, type[DelayDistribution] | None] = {
     "auto": None,
     "uniform": Uniform,
     "learned": Independent,

@@ -86,10 +86,10 @@ def test_posterior_and_likelihood_equal_enumeration(delays, noise, seed):
     totals, posteriors, goods = zip(
         *(enumerate_record(r, delays, noise, glitch) for r in records), strict=True
     )
-    belief = loop_on(records).expect(THETA, delays, noise).belief
-    assert belief.log_likelihood == pytest.approx(np.log(totals).sum(), abs=1e-10)
-    assert_allclose(belief.posterior, np.hstack(posteriors), atol=1e-10)
-    assert_allclose(belief.good, np.hstack(goods), atol=1e-10)
+    posterior = loop_on(records).expect(THETA, delays, noise).posterior
+    assert posterior.log_likelihood == pytest.approx(np.log(totals).sum(), abs=1e-10)
+    assert_allclose(posterior.delays, np.hstack(posteriors), atol=1e-10)
+    assert_allclose(posterior.inliers, np.hstack(goods), atol=1e-10)
 
 
 @every_pair

@@ -68,7 +68,7 @@ def held_back(best: Candidate) -> tuple[Validation, float] | None:
     theirs = shared if shared.all() else ~early.states
     parameters[shared] = trained.state.theta[theirs]
     response, rows = problem.loop.response, problem.grid.index[:, held]
-    laws = trained.occupancy, state.belief.posterior[:, held], trained.state.noise.std
+    laws = trained.occupancy, state.posterior.delays[:, held], trained.state.noise.std
     validation = Validation.of(numbers[held], measured, response.predict(parameters)[rows], *laws)
     if not isinstance(slopes := response.jacobian(parameters), np.ndarray):
         return validation, trained.state.noise.std**2 * len(parameters) / split

@@ -62,7 +62,7 @@ def unpatched(outcome: Outcome) -> Outcome:
         elif feature == "outliers" and noise.outliers and chooser.noise is None:
             if (best.problem.data.strays & (best.trust < 0.5)).any():
                 continue
-            simpler = Move(best.terms, q, 0, type(best.state.delays), replace(noise, outliers=None))
+            simpler = Move(best.terms, q, 0, type(best.state.jitter), replace(noise, outliers=None))
         else:
             continue
         residuals = residuals if residuals.best is best else Residuals(best)

@@ -66,9 +66,9 @@ def _stretch(candidate: Candidate, basis: Array) -> Array:
     laws = len(centre) - size
 
     def respond(at: State) -> Array:
-        noise = at.noise.update(loop.grid, at.residuals, at.belief)
+        noise = at.noise.update(loop.grid, at.residuals, at.posterior)
         gradient = loop.linearise(at)[0] / at.noise.std**2
-        return np.concatenate([gradient, noise.vector, at.delays.update(at.belief).vector])
+        return np.concatenate([gradient, noise.vector, at.jitter.update(at.posterior).vector])
 
     def slope(direction: Array, step: float) -> Array:
         return (respond(move_to(loop, state, centre + step * direction)) - base) / step

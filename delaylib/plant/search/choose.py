@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from delaylib.checks import Array
-from delaylib.multirate.delays import DelayLaw, Independent, Markov, Uniform
+from delaylib.multirate.delays import DelayDistribution, Independent, Markov, Uniform
 from delaylib.multirate.noise import Noise
 from delaylib.plant.regression.blocks import Terms, model_of
 from delaylib.plant.search import hints, revisit
@@ -28,7 +28,7 @@ class Move(NamedTuple):
     terms: Terms
     max_delay: int
     first: int
-    law: type[DelayLaw]
+    law: type[DelayDistribution]
     noise: Noise
 
 
@@ -38,7 +38,7 @@ class Chooser:
 
     widest: int  # the largest max_delay
     earliest: int | None  # the given model's dead time; None if the blocks are free too
-    law: type[DelayLaw] | None  # None, like `noise`, leaves the choice to the data
+    law: type[DelayDistribution] | None  # None, like `noise`, leaves the choice to the data
     noise: Noise | None
     evident: bool = False  # whether the response showed even with the jitter ignored
     banned: frozenset[str] = frozenset()  # "jitter" or "outliers", found to patch a misfit
@@ -119,15 +119,15 @@ class Chooser:
         """Fit a neighbour, from the present posterior; unless `fully`, only while it may win."""
         problem, state = best.problem, best.state
         if move.terms is best.terms and move.max_delay == problem.max_delay:
-            law = state.delays if move.law is type(state.delays) else move.law.near(best.occupancy)
+            law = state.jitter if move.law is type(state.jitter) else move.law.near(best.occupancy)
             start = problem.loop.expect(state.theta, law, move.noise)
         else:
             problem = replace(problem, terms=move.terms, max_delay=move.max_delay)
-            old, good = np.arange(move.max_delay + 1) + move.first, state.belief.good
+            old, good = np.arange(move.max_delay + 1) + move.first, state.posterior.inliers
             good = good.take(old, axis=0, mode="clip") * ((old >= 0) & (old < len(good)))[:, None]
             good = good if move.max_delay else best.trust[None]
             start = problem.begin(problem.refit(good + 1e-12 * best.trust, move.noise), move.law)
-        beat = -np.inf if fully else start.height + best.score - problem.score(start) - CLOSE
+        beat = -np.inf if fully else start.log_posterior + best.score - problem.score(start) - CLOSE
         return self.note(climb(problem, start, beat=beat))
 
     def note(self, candidate: Candidate) -> Candidate:
@@ -149,7 +149,7 @@ class Chooser:
             len(problem.data.level)
         ):
             trial = self.attempt(
-                best, Move(terms, problem.max_delay, 0, type(state.delays), state.noise)
+                best, Move(terms, problem.max_delay, 0, type(state.jitter), state.noise)
             )
             best = trial if trial.score > best.score - problem.penalty else best
         if self.law is None and problem.max_delay < (max_delay or 0) and not self.banned:
@@ -179,7 +179,7 @@ class Chooser:
         """The neighbours worth trying, the likeliest to help first."""
         problem, state = best.problem, best.state
         q, noise = problem.max_delay, state.noise
-        here = Move(best.terms, q, 0, type(state.delays), noise)
+        here = Move(best.terms, q, 0, type(state.jitter), noise)
         strays = noise.outliers is not None or hints.outliers(best)
         if self.noise is None and not noise.negligible(problem.grid):
             if noise.outliers is None and strays:
@@ -213,9 +213,11 @@ class Chooser:
                 yield ranging(best, shift, q + shift, self.law)._replace(first=0)
 
 
-def ranging(best: Candidate, first: int, last: int, law: type[DelayLaw] | None = None) -> Move:
+def ranging(
+    best: Candidate, first: int, last: int, law: type[DelayDistribution] | None = None
+) -> Move:
     """The same response, with only the delays `first` to `last`."""
-    law = type(best.state.delays) if last > first else law or Independent
+    law = type(best.state.jitter) if last > first else law or Independent
     terms = tuple(term.delayed(first) for term in best.terms)
     return Move(terms, last - first, first, law, best.state.noise)
 

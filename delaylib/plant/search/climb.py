@@ -17,13 +17,13 @@ BROKEN = 0.01  # a fall that rounding cannot explain
 
 def flatten(state: State) -> Array:
     """Everything that is learned, as one vector."""
-    return np.concatenate([state.theta, state.noise.vector, state.delays.vector])
+    return np.concatenate([state.theta, state.noise.vector, state.jitter.vector])
 
 
 def move_to(loop: Loop, state: State, vector: Array) -> State:
     """The E-step at a flattened estimate."""
     size = len(state.theta)
-    noise, delays = state.noise.at(vector[size : size + 3]), state.delays.at(vector[size + 3 :])
+    noise, delays = state.noise.at(vector[size : size + 3]), state.jitter.at(vector[size + 3 :])
     return loop.expect(vector[:size], delays, noise)
 
 
@@ -45,8 +45,8 @@ def climb(
                 return Candidate(problem, path[-1], "limit")
             path.append(loop.advance(path[-1], learn=True)[0])
             turns += 1
-        gain = path[2].height - state.height
-        behind = beat - path[2].height
+        gain = path[2].log_posterior - state.log_posterior
+        behind = beat - path[2].log_posterior
         if gain < max(tolerance, behind / PATIENCE, (behind - OUTCLASSED) / SPURT):
             exact = state.noise.negligible(loop.grid)
             fell = gain < -BROKEN - tolerance and not exact
@@ -70,7 +70,7 @@ def climb(
                 leap = loop.advance(leap, learn=True)[0]
             except DivergedError:
                 leap = path[0]
-            if leap.height > state.height:
+            if leap.log_posterior > state.log_posterior:
                 state, longest = leap, max(longest, 3 * length)
             else:
                 longest = max(2.0, length / 2)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from delaylib.multirate.delays import DelayLaw
+from delaylib.multirate.delays import DelayDistribution
 from delaylib.multirate.models import Model
 from delaylib.multirate.noise import Noise
 from delaylib.plant.regression.blocks import DECAYS, Block, Kernel, Terms, Whole
@@ -33,7 +33,7 @@ class Asked(NamedTuple):
 
     model: Model | None
     max_delay: int | None
-    law: type[DelayLaw] | None
+    law: type[DelayDistribution] | None
     noise: Noise | None
 
 

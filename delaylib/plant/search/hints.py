@@ -4,7 +4,7 @@ import numpy as np
 
 from delaylib.checks import Array
 from delaylib.multirate.delays import landings
-from delaylib.multirate.noise import glitch_log_density
+from delaylib.multirate.noise import outlier_log_density
 from delaylib.plant.search.problem import Candidate
 
 # The z-scores at which each test speaks. A false alarm costs a climb, so a dear one needs more.
@@ -20,22 +20,24 @@ def _z(terms: Array) -> float:
 def outliers(candidate: Candidate) -> bool:
     """Whether a small share of glitches would raise the likelihood, or the tails are heavy."""
     grid, state = candidate.problem.grid, candidate.state
-    squares = np.einsum("ji,ji->i", state.belief.good, state.residuals**2) / state.noise.std**2
+    squares = (
+        np.einsum("ji,ji->i", state.posterior.inliers, state.residuals**2) / state.noise.std**2
+    )
     fitted = -squares / 2 - np.log(2.5 * state.noise.std / candidate.occupancy.max())
-    odds = np.exp(np.minimum(glitch_log_density(grid) - fitted, 50))
+    odds = np.exp(np.minimum(outlier_log_density(grid) - fitted, 50))
     return bool(np.log1p((odds - 1) / len(odds)).sum() > 0 or _z(squares**2 - 3) > TAILS)
 
 
 def memory(candidate: Candidate) -> bool:
     """Whether neighbouring residuals lean the same way."""
     state = candidate.state
-    mean = np.einsum("ji,ji->i", state.belief.good, state.residuals) / state.noise.std
+    mean = np.einsum("ji,ji->i", state.posterior.inliers, state.residuals) / state.noise.std
     return _z(mean[1:] * mean[:-1] * 0.5 ** candidate.problem.grid.spacing[1:]) > MEMORY
 
 
 def bursts(candidate: Candidate) -> bool:
     """Whether some step follows a delay more often than chance would have it."""
-    posterior, chance = candidate.state.belief.posterior, candidate.occupancy
+    posterior, chance = candidate.state.posterior.delays, candidate.occupancy
     surprise = posterior[:, 1:] / (chance[:, None] + 1e-300)
     steps = landings(len(chance))
     return any(
@@ -45,7 +47,7 @@ def bursts(candidate: Candidate) -> bool:
 
 def doubtful_ends(candidate: Candidate) -> Array:
     """Whether the least and the greatest delay might go, by their worth before refitting."""
-    ends = candidate.state.belief.posterior[[0, -1]].clip(max=1 - 1e-15)
+    ends = candidate.state.posterior.delays[[0, -1]].clip(max=1 - 1e-15)
     return np.asarray(-(np.log1p(-ends) + ends).sum(axis=1) < SURELY_REAL + SHARE * ends.shape[1])
 
 
@@ -56,7 +58,7 @@ def jitter(candidate: Candidate, reach: int) -> bool:
         reach // int(np.median(np.diff(candidate.problem.data.times)) or 1), 1, len(x) // 4
     )
     moves = np.convolve(np.abs(np.diff(x, prepend=x[0])), np.ones(2 * near))[near : near + len(x)]
-    errors = state.residuals[state.belief.posterior.argmax(axis=0), np.arange(len(x))]
+    errors = state.residuals[state.posterior.delays.argmax(axis=0), np.arange(len(x))]
     sizes = np.abs(errors - (state.noise.correlation or 0) * np.roll(errors, 1))
     return together(moves, sizes) > JITTER
 

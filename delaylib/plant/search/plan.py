@@ -82,7 +82,7 @@ def _with_rivals(best: Candidate, chooser: Chooser) -> tuple[Candidate, list[Can
         if not rivals and (
             free or any(one.score > best.score - 3 * PROMISING for one in chooser.others)
         ):
-            law = Independent if state.delays.parameters else type(state.delays)
+            law = Independent if state.jitter.parameters else type(state.jitter)
             rivals = maxima(problem, law, state.noise)
         rivals += swapped(best)
         top = highest([best, *rivals])

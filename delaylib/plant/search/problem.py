@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from delaylib.checks import Array
-from delaylib.multirate.delays import Belief, DelayLaw, Uniform
+from delaylib.multirate.delays import DelayDistribution, Posterior, Uniform
 from delaylib.multirate.grid import Grid
 from delaylib.multirate.loop import Loop, State
 from delaylib.multirate.models import Model, Response
@@ -134,7 +134,7 @@ class Problem:
 
     def score(self, state: State) -> float:
         """The log evidence: by Laplace's method where there are priors, and by BIC elsewhere."""
-        loop, laws = self.loop, state.delays.parameters
+        loop, laws = self.loop, state.jitter.parameters
         count = (
             1 + laws + (state.noise.outliers is not None) + (state.noise.correlation is not None)
         )
@@ -152,7 +152,7 @@ class Problem:
     def plain(self, state: State) -> State:
         if not isinstance(self.loop, Variational):
             return state
-        return Loop.expect(self.loop, state.theta, state.delays, state.noise)
+        return Loop.expect(self.loop, state.theta, state.jitter, state.noise)
 
     def _evidence(self, state: State) -> float:
         assert self.loop.precision is not None
@@ -164,12 +164,12 @@ class Problem:
             charges += term.settled(state.theta[place]).charge(self.data, signal)
         volume = np.linalg.slogdet(information[np.ix_(linear, linear)])[1]
         return float(
-            state.height - (volume - np.log(self.loop.precision[linear]).sum() + charges) / 2
+            state.log_posterior - (volume - np.log(self.loop.precision[linear]).sum() + charges) / 2
         )
 
     def refit(self, good: Array, noise: Noise, parameters: Array | None = None) -> Start:
         """The parameters and the noise that suit a guess at the posterior."""
-        loop, belief = self.loop, Belief(good, good, 0)
+        loop, posterior = self.loop, Posterior(good, good, 0)
         if parameters is None:
             # With no coefficients yet, the first move leaves the shapes alone.
             starts = [
@@ -178,14 +178,16 @@ class Problem:
             ]
             parameters = np.concatenate([[self.grid.usual.middle], *starts])
         if noise.correlation and not loop.response.linear:  # or a drift would bend the shapes
-            belief = belief._replace(pairs=np.einsum("ki,ji->ikj", np.roll(good, 1, axis=1), good))
+            posterior = posterior._replace(
+                pairs=np.einsum("ki,ji->ikj", np.roll(good, 1, axis=1), good)
+            )
         for _ in range(1 if loop.response.linear else 3):
-            state = State(parameters, NO_LAW, noise, *loop.misfit(parameters), belief)
+            state = State(parameters, NO_LAW, noise, *loop.misfit(parameters), posterior)
             parameters, _ = loop.maximise(state)
-        std = Noise(1.0).update(self.grid, loop.misfit(parameters)[1], Belief(good, good, 0)).std
+        std = Noise(1.0).update(self.grid, loop.misfit(parameters)[1], Posterior(good, good, 0)).std
         return Start(parameters, good, Noise(std, noise.outliers, noise.correlation))
 
-    def begin(self, start: Start, law: type[DelayLaw]) -> State:
+    def begin(self, start: Start, law: type[DelayDistribution]) -> State:
         return self.loop.expect(start.parameters, law.near(start.good.sum(axis=1)), start.noise)
 
     def carry(self, other: "Candidate") -> State:
@@ -202,7 +204,7 @@ class Problem:
                 * (other.state.noise.std / self.data.past / self.data.spread) ** 2
             )
             parameters[self.states] = np.linalg.lstsq(slopes.T @ slopes + ridge, misfit @ slopes)[0]
-        return self.loop.expect(parameters, other.state.delays, other.state.noise)
+        return self.loop.expect(parameters, other.state.jitter, other.state.noise)
 
     def theta(self, parameters: Array) -> tuple[Array, float]:
         """The model's θ, and the offset for inputs as the user gave them."""
@@ -236,7 +238,7 @@ class Candidate:
     @property
     def structure(self) -> Structure:
         problem, state = self.problem, self.state
-        return Structure(problem.model, problem.max_delay, state.delays.name, state.noise.name)
+        return Structure(problem.model, problem.max_delay, state.jitter.name, state.noise.name)
 
     @cached_property
     def terms(self) -> Terms:
@@ -255,7 +257,7 @@ class Candidate:
     @cached_property
     def occupancy(self) -> Array:
         """The share of the outputs at each delay."""
-        return np.asarray(self.state.belief.posterior.mean(axis=1))
+        return np.asarray(self.state.posterior.delays.mean(axis=1))
 
     @property
     def mean_delay(self) -> float:
@@ -264,7 +266,7 @@ class Candidate:
     @property
     def trust(self) -> Array:
         """The chance that each output is no glitch."""
-        return np.asarray(self.state.belief.good.sum(axis=0))
+        return np.asarray(self.state.posterior.inliers.sum(axis=0))
 
     @cached_property
     def response(self) -> Array:
@@ -311,7 +313,7 @@ class Candidate:
 
     @property
     def freedom(self) -> float:
-        return self.fitted + self.state.delays.parameters
+        return self.fitted + self.state.jitter.parameters
 
     @cached_property
     def variance(self) -> float:

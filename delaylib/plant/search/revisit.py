@@ -28,7 +28,7 @@ def _std(best: Candidate) -> float:
 def corrected(best: Candidate) -> Regression:
     """Each output at its most probable delay. It suits sharp delays, but favours the fit."""
     data, trusted = best.problem.data, best.trust > 0.5
-    rows = data.times - best.state.belief.posterior.argmax(axis=0)
+    rows = data.times - best.state.posterior.delays.argmax(axis=0)
     return Regression(data, rows, 1.0 * trusted, best.state.noise.correlation or 0, _std(best))
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import scipy
 
 from delaylib.checks import Array
-from delaylib.multirate.delays import Belief, DelayLaw
+from delaylib.multirate.delays import DelayDistribution, Posterior
 from delaylib.multirate.loop import Loop, State
 from delaylib.multirate.noise import Noise
 from delaylib.multirate.operators import SINGULAR, Bordered, Curvature, SingularError, Weights
@@ -110,15 +110,19 @@ class Variational(Loop):
     """
 
     def expect(
-        self, theta: Array, delays: DelayLaw, noise: Noise, learn_from: Belief | None = None
+        self,
+        theta: Array,
+        delays: DelayDistribution,
+        noise: Noise,
+        learn_from: Posterior | None = None,
     ) -> State:
         assert self.precision is not None
         if noise.correlation is not None:
             return super().expect(theta, delays, noise, learn_from)
-        belief = learn_from or super().expect(theta, delays, noise).belief
+        posterior = learn_from or super().expect(theta, delays, noise).posterior
         x, residuals = self.misfit(theta)
         slopes = np.asarray(self.response.jacobian(theta))
-        information = Weights(self.grid.scatter(belief.good)).gram(slopes) / noise.std**2
+        information = Weights(self.grid.scatter(posterior.inliers)).gram(slopes) / noise.std**2
         information += np.diag(self.precision + SINGULAR * information.diagonal() + 1e-300)
         factor = scipy.linalg.lapack.dpotrf(information)[0]
         root = scipy.linalg.lapack.dtrtri(factor)[0]  # P = root rootᵀ
@@ -126,8 +130,8 @@ class Variational(Loop):
         doubt = np.einsum("rk,rk->r", spread, spread).take(self.grid.index)
         charged = np.sqrt(residuals**2 + doubt)
         if learn_from is not None:
-            delays, noise = delays.update(belief), noise.update(self.grid, charged, belief)
-        belief = delays.infer(noise.evidence(self.grid, charged))
+            delays, noise = delays.update(posterior), noise.update(self.grid, charged, posterior)
+        posterior = delays.infer(noise.log_densities(self.grid, charged))
         # Less the divergence of N(θ, P) from the prior, up to a constant.
         spent = self.precision @ (root**2).sum(axis=1) / 2 + np.log(factor.diagonal()).sum()
-        return State(theta, delays, noise, x, residuals, belief, self.log_prior(theta) - spent)
+        return State(theta, delays, noise, x, residuals, posterior, self.log_prior(theta) - spent)

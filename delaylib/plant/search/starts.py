@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from delaylib.checks import Array
-from delaylib.multirate.delays import DelayLaw
+from delaylib.multirate.delays import DelayDistribution
 from delaylib.multirate.loop import State
 from delaylib.multirate.noise import Noise
 from delaylib.plant.regression.blocks import Whole
@@ -28,17 +28,17 @@ def relabel(candidate: Candidate, good: Array, worst: float) -> State | None:
     start = problem.refit(good, state.noise, state.theta)
     if start.noise.std > worst * state.noise.std:
         return None
-    return problem.begin(start, type(state.delays))
+    return problem.begin(start, type(state.jitter))
 
 
-def blind(problem: Problem, shares: Array, law: type[DelayLaw], noise: Noise) -> State:
+def blind(problem: Problem, shares: Array, law: type[DelayDistribution], noise: Noise) -> State:
     """Begin with every output at each delay in these shares."""
     trusted = (noise.outliers is None) | ~problem.data.strays
     return problem.begin(problem.refit(np.outer(shares / shares.sum(), trusted), noise), law)
 
 
 def maxima(
-    problem: Problem, law: type[DelayLaw], noise: Noise, starts: int = MOST_STARTS
+    problem: Problem, law: type[DelayDistribution], noise: Noise, starts: int = MOST_STARTS
 ) -> list[Candidate]:
     """Climb from many starts, best first. One will do for a response that poles alone shape."""
     grid, delays = problem.grid, problem.max_delay + 1
@@ -67,11 +67,11 @@ def maxima(
         else:
             start = _shaken(best, rng)
         found.append(trial := climb(problem, start))
-        gain = trial.state.height - best.state.height
+        gain = trial.state.log_posterior - best.state.log_posterior
         if gain > SAME:
             found.append(best := _slide(trial))
         repeats -= abs(gain) <= SAME
-    return sorted(found, key=lambda candidate: -candidate.state.height)
+    return sorted(found, key=lambda candidate: -candidate.state.log_posterior)
 
 
 def _shaken(best: Candidate, rng: np.random.Generator) -> State:
@@ -83,14 +83,16 @@ def _shaken(best: Candidate, rng: np.random.Generator) -> State:
         or not loop.response.linear
         or rng.random() < 0.25
     ):
-        start = problem.refit(state.belief.good[rng.permutation(delays)], state.noise, state.theta)
-        return problem.begin(start, type(state.delays))
+        start = problem.refit(
+            state.posterior.inliers[rng.permutation(delays)], state.noise, state.theta
+        )
+        return problem.begin(start, type(state.jitter))
     push = np.append(0, np.diff(rng.standard_normal(len(state.theta))))
     if isinstance(whole := problem.terms[0], Whole):  # its θ is in the user's units
         push[1:] /= np.repeat(problem.data.inputs.std(axis=1), len(whole.model.start(1)))
     reach = np.diff(state.residuals, axis=0).std() + state.noise.std
     push *= reach / (loop.response.predict(push).std() + 1e-300)
-    law, noise = state.delays.near(np.ones(delays)), replace(state.noise, std=reach / 2)
+    law, noise = state.jitter.near(np.ones(delays)), replace(state.noise, std=reach / 2)
     return loop.expect(state.theta + push, law, noise)
 
 
@@ -98,13 +100,13 @@ def _slide(best: Candidate) -> Candidate:
     """Try the response a tap earlier or later, with every delay moved to make up for it."""
     for shift in (1, -1):
         while True:
-            good = np.roll(best.state.belief.good, shift, axis=0)
+            good = np.roll(best.state.posterior.inliers, shift, axis=0)
             good[0 if shift > 0 else -1] *= 1e-6  # these outputs fell off the end of the range
             start = relabel(best, good, FUTILE if best.problem.loop.response.linear else np.inf)
             if not start:
                 break  # the shift cut off a tap that matters
-            trial = climb(best.problem, start, beat=best.state.height)
-            if trial.state.height < best.state.height + SAME:
+            trial = climb(best.problem, start, beat=best.state.log_posterior)
+            if trial.state.log_posterior < best.state.log_posterior + SAME:
                 break
             best = trial
     return best
@@ -116,7 +118,7 @@ def swapped(best: Candidate) -> Iterator[Candidate]:
     If the input is held between outputs, such an exchange may change the response but not the fit.
     """
     for delay in range(best.problem.max_delay):
-        good = best.state.belief.good.copy()
+        good = best.state.posterior.inliers.copy()
         good[[delay, delay + 1]] = good[[delay + 1, delay]]
         if start := relabel(best, good, NEARLY):
             yield climb(best.problem, start)

@@ -61,19 +61,19 @@ class Estimate(Plant):
         best = verdict.outcome.best
         problem, state = best.problem, best.plain
         used, size = problem.data.used, problem.max_delay + 1
-        prior = state.delays.probabilities if state.delays.name == "uniform" else best.occupancy
+        prior = state.jitter.probabilities if state.jitter.name == "uniform" else best.occupancy
         prior = np.append(
             np.where(prior > 1e-12, prior, 0), np.zeros((asked.max_delay or size - 1) + 1 - size)
         )
         posterior, residuals = np.tile(prior, (len(used), 1)), np.full(len(used), np.nan)
-        posterior[used, :size] = state.belief.posterior.T
+        posterior[used, :size] = state.posterior.delays.T
         delays = posterior.argmax(axis=1)
         residuals[used] = state.residuals[delays[used], np.arange(used.sum())]
         return cls(
             problem.model,
             *problem.theta(state.theta),
             delay_probabilities=prior,
-            jitter=state.delays,
+            jitter=state.jitter,
             noise=state.noise,
             signals=Signals.of(records, problem.grid.usual, problem.data.level),
             doubts=verdict,

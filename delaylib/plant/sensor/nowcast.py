@@ -85,11 +85,11 @@ class Filter:
         grid = Grid(self.u, np.arange(len(self.x)), self.index, y, every, first, usual)
         # An output whose inputs are not all known has a right to be further off.
         scaled = self.residuals / np.sqrt(1 + self.history[self.index].max(axis=0) / noise.std**2)
-        evidence = replace(noise, outliers=noise.outliers or UNFORESEEN).evidence(grid, scaled)
+        evidence = replace(noise, outliers=noise.outliers or UNFORESEEN).log_densities(grid, scaled)
         off = plant.jitter.probabilities @ scaled
         agree = (np.abs(np.diff(off, prepend=0)) < np.abs(off) / 2) & (np.diff(y, prepend=0) != 0)
-        assert evidence.glitch is not None
-        evidence.glitch[agree & (np.abs(scaled).min(axis=0) > SURPRISE * noise.std)] = -np.inf
+        assert evidence.outlier is not None
+        evidence.outlier[agree & (np.abs(scaled).min(axis=0) > SURPRISE * noise.std)] = -np.inf
         return so_far(plant.jitter, evidence)
 
     def _kept(self, gaps: Array) -> Array:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from delaylib.checks import Array
-from delaylib.multirate.delays import DelayLaw
+from delaylib.multirate.delays import DelayDistribution
 from delaylib.multirate.models import Model, respond
 from delaylib.multirate.noise import Noise
 from delaylib.multirate.per_input import Transfer, transfers
@@ -39,7 +39,7 @@ class Plant:
     theta: Array
     offset: float
     delay_probabilities: Array  # entry j is P(delay = j)
-    jitter: DelayLaw
+    jitter: DelayDistribution
     noise: Noise
     signals: Signals
     doubts: Doubts
