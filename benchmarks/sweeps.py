@@ -14,7 +14,7 @@ import psutil
 from benchmarks.measure import python, row, timed
 from delaylib.compendium import paths
 from delaylib.compendium.outputs import collect
-from delaylib.runner.running import runner
+from delaylib.runner.running import notebooks, runner
 
 PLAIN_RUNS = 12
 
@@ -53,13 +53,13 @@ def run():
         seconds, targets = timed(lambda: list(pool.map(plain, range(PLAIN_RUNS))))
         base, expected = (
             PLAIN_RUNS / seconds,
-            [collect(runner.read(path).cells) for path in targets],
+            [collect(notebooks.read(path).cells) for path in targets],
         )
         yield row(f"`papermill`, {runner.CORES} commands at a time", f"{base:.2f} runs/s")
 
         rate = 100 / python(*words(100, folder / "full"))
         kept = pd.read_csv(folder / "full/results.csv").notebook[:PLAIN_RUNS]
-        same = expected == [collect(runner.read(folder / "full" / name).cells) for name in kept]
+        same = expected == [collect(notebooks.read(folder / "full" / name).cells) for name in kept]
         text = f"{rate:.2f} runs/s: {rate / base:.1f} times; same outputs: {same}"
         yield row("`delaylib sweep`, 100 runs", text, "≥ 4 times", same and rate >= 4 * base)
 

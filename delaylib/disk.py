@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A draft that replaces `path` at a stroke, so an interruption leaves the old file whole."""
+    """A draft that replaces `path` atomically, so an interruption leaves the old file whole."""
     draft = path.with_name(f".{path.name}.{os.getpid()}.part")
     try:
         yield draft
@@ -22,6 +22,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_whole(path: Path, text: str) -> None:
+    """Write all of `text` as UTF-8, or leave the file as it was."""
     with replacing(path) as draft:
         draft.write_text(text, "utf-8", newline="")
 

@@ -5,10 +5,10 @@ import pytest
 
 from delaylib.compendium import paths
 from delaylib.compendium.outputs import collect, difference
-from delaylib.runner.running import pool, runner
+from delaylib.runner.running import notebooks, pool, runner
 from delaylib.runner.sweeping import parameters
 
-NOTEBOOKS = {path.stem: runner.read(path) for path in paths.notebooks()}
+NOTEBOOKS = {path.stem: notebooks.read(path) for path in paths.notebooks()}
 ONE_RUN = {"seed": 7, "monte_carlo_runs": 1}
 OTHER = {
     "00_overview": {"seed": 7},

@@ -9,9 +9,9 @@ import pytest
 from delaylib.compendium import paths
 from delaylib.compendium.outputs import collect
 from delaylib.runner.rebuilding.reproduce import moved, results
-from delaylib.runner.running import runner
+from delaylib.runner.running import notebooks
 
-NOTEBOOKS = {path.stem: runner.read(path) for path in paths.notebooks()}
+NOTEBOOKS = {path.stem: notebooks.read(path) for path in paths.notebooks()}
 CLAIMS = pd.read_csv(paths.HOME / "data/claims.csv", dtype=str, keep_default_na=False)
 
 

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from notebook_writer import write_notebook
 
 import delaylib as dl
-from delaylib.runner.running import runner
+from delaylib.runner.running import notebooks
 from delaylib.runner.sweeping import parameters
 from delaylib.runner.sweeping.values import decode, encode
 
@@ -46,7 +46,7 @@ def from_command(*words):
 
 
 def test_defaults_are_read_whatever_their_layout(tmp_path):
-    notebook = runner.read(write_notebook(tmp_path / "a.ipynb", CELL))
+    notebook = notebooks.read(write_notebook(tmp_path / "a.ipynb", CELL))
     assert parameters.defaults(notebook) == KNOWN
 
 

@@ -1,21 +1,59 @@
 import json
-import re
 import shutil
 from pathlib import Path
 
 import pytest
+from notebook_writer import Compendium
+from typer.testing import CliRunner
 
+from delaylib.cli import app
 from delaylib.compendium import paths
 from delaylib.compendium.outputs import difference
 from delaylib.runner.rebuilding import reproduce as rebuilding
 from delaylib.runner.rebuilding.destination import Destination
 
 LESSON = "notebooks/01_lesson.ipynb"
+CODE = """
+import pandas as pd
+from delaylib.compendium import report
+
+print("outputs:", 200)
+errors = pd.DataFrame({"error": [1, 0.5 + seed]})
+report.figure("curve", errors)(lambda ax, table: ax.plot(table.error))
+report.claim("Us", "Fig. 0", "It falls.", published="yes", recomputed=str(seed), verdict="holds")
+"""
+
+
+def command(*words):
+    return CliRunner().invoke(app, ["reproduce", *map(str, words)], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A small checkout after a rebuild, beside a folder that it was rebuilt into with PDFs."""
+    folder = tmp_path_factory.mktemp("built")
+    (folder / "checkout").mkdir()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(paths, "HOME", Compendium(folder / "checkout", CODE).root)
+        rebuilding.reproduce()
+        rebuilding.reproduce(out=folder / "out", pdf=True)
+    return folder
+
+
+@pytest.fixture
+def compendium(built, tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "HOME", shutil.copytree(built / "checkout", tmp_path / "checkout"))
+    return Compendium(paths.HOME)
+
+
+@pytest.fixture
+def out(built, compendium, tmp_path):
+    return shutil.copytree(built / "out", tmp_path / "out")
 
 
 def test_a_second_run_changes_nothing(compendium):
     before = compendium.published()
-    done = compendium.run("delaylib", "reproduce")
+    done = command()
     assert "agree with the published" in done.stdout
     assert compendium.published() == before
     assert before[compendium.root / "figures/curve.png"].startswith(b"\x89PNG")
@@ -26,7 +64,7 @@ def test_a_second_run_changes_nothing(compendium):
 def test_moved_numbers_are_named_and_the_overview_shows_this_run(compendium, tmp_path):
     compendium.edit(LESSON, "seed = 0", "seed = 77")
     before, out = compendium.published(), tmp_path / "out"
-    done = compendium.run("delaylib", "reproduce", "01", "--out", out)
+    done = command("01", "--out", out)
     assert "data/results/curve.csv: error, row 2" in done.stdout
     assert "data/claims.csv: Us,Fig. 0" in done.stdout
     assert "yes,77,holds,01_lesson" in (out / "notebooks/00_overview.ipynb").read_text("utf-8")
@@ -34,13 +72,13 @@ def test_moved_numbers_are_named_and_the_overview_shows_this_run(compendium, tmp
 
     copy = out / LESSON
     copy.write_text(copy.read_text("utf-8").replace("seed = 77", "seed = 78"), "utf-8")
-    assert "has edits" in compendium.run("delaylib", "reproduce", "--out", out).stderr
+    assert "has edits" in command("--out", out).stderr
     assert "seed = 78" in copy.read_text("utf-8")
 
 
 def test_pdf_adds_vector_figures_and_changes_nothing_else(compendium):
     before = compendium.published()
-    assert "1 figures" in compendium.run("delaylib", "reproduce", "--format", "pdf").stdout
+    assert "1 figures" in command("--format", "pdf").stdout
     after = compendium.published()
     pdf = after.pop(compendium.root / "figures/curve.pdf")
     assert after == before
@@ -52,7 +90,7 @@ def test_pdf_adds_vector_figures_and_changes_nothing_else(compendium):
 def test_a_figure_that_is_no_longer_drawn_is_withdrawn(compendium):
     (compendium.root / "figures/curve.pdf").write_bytes(b"%PDF")
     compendium.edit(LESSON, r"figure(\"curve\"", r"figure(\"renamed\"")
-    assert "curve.csv: no longer produced" in compendium.run("delaylib", "reproduce").stdout
+    assert "curve.csv: no longer produced" in command().stdout
     assert [path.name for path in compendium.root.glob("figures/*")] == ["renamed.png"]
 
 
@@ -68,8 +106,8 @@ def test_a_failure_is_located_and_publishes_nothing(compendium, name, code, mess
     compendium.edit(LESSON, "seed = 0", "seed = 1")
     compendium.edit(name, "print(", f"{code}; print(")
     before = compendium.published()
-    done = compendium.run("delaylib", "reproduce")
-    assert done.returncode == 1
+    done = command()
+    assert done.exit_code == 1
     assert message in done.stderr
     assert "Traceback" not in done.stderr
     assert compendium.published() == before
@@ -95,22 +133,6 @@ OWN = [
 
 def contents(folder):
     return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-
-
-@pytest.fixture(scope="session")
-def first_rebuild(built, tmp_path_factory):
-    out = tmp_path_factory.mktemp("first")
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(paths, "HOME", built)
-        rebuilding.reproduce(out=out, pdf=True)
-    return out
-
-
-@pytest.fixture
-def out(first_rebuild, compendium, tmp_path, monkeypatch):
-    """A folder that a rebuild of the small compendium wrote."""
-    monkeypatch.setattr(paths, "HOME", compendium.root)
-    return shutil.copytree(first_rebuild, tmp_path / "out")
 
 
 def assert_refused_at_once(folder, message):
@@ -191,23 +213,24 @@ def test_52_a_notebook_run_in_place_stays_the_users(out):
     assert_refused_at_once(out, "01_lesson.ipynb has edits")
 
 
-@pytest.mark.parametrize("edited", [None, *OWN[:3]])
-def test_52_a_folder_without_checksums_is_known_by_its_notebooks(out, compendium, edited):
+def test_52_a_folder_without_checksums_is_refused(out):
     record = json.loads((out / "data/provenance.json").read_bytes())
     for entry in record.values():
         del entry["sha256"]
     (out / "data/provenance.json").write_text(json.dumps(record), "utf-8")
-    (out / "figures/curve.pdf").unlink()
-    # Such a folder has no column of evidence either.
-    (out / LESSON).write_bytes(re.sub(rb'"evidence": "\w+",', b"", (out / LESSON).read_bytes()))
-    (out / OWN[0]).write_bytes(re.sub(rb",\w+\n", b"\n", (out / OWN[0]).read_bytes()))
-    if edited:
-        (out / edited).write_bytes((out / edited).read_bytes() + b"\n")
-        assert_refused_at_once(out, f"{edited} has edits")
-    else:
-        compendium.edit(LESSON, "seed = 0", "seed = 5")
-        rebuilding.reproduce(out=out)
-        assert "yes,5,holds" in (out / "data/claims.csv").read_text("utf-8")
+    assert_refused_at_once(out, "claims.csv is not from a rebuild")
+
+
+def test_52_in_the_checkout_a_copied_notebook_is_replaced_unless_it_was_edited(
+    compendium, tmp_path
+):
+    mine = shutil.copy(compendium.root / LESSON, tmp_path)
+    rebuilding.reproduce([mine])
+    Path(mine).write_text(Path(mine).read_text("utf-8").replace("seed = 0", "seed = 5"), "utf-8")
+    rebuilding.reproduce([mine])
+    compendium.edit(LESSON, "seed = 5", "seed = 6")
+    with pytest.raises(ValueError, match=r"replace your files.*01_lesson"):
+        rebuilding.reproduce([mine])
 
 
 @pytest.mark.parametrize("in_checkout", [True, False])
@@ -246,6 +269,7 @@ def test_a_failure_while_publishing_restores_the_earlier_files(out, monkeypatch,
 def test_a_rebuild_does_not_depend_on_the_locale(compendium):
     compendium.edit(LESSON, "It falls.", "θ − 温度 falls.")
     ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": "ascii"}
+    compendium.copy_library()
     done = compendium.run("delaylib", "reproduce", **ascii_only)
     assert r"theta - \u6e29\u5ea6 falls." in done.stdout, done.stderr
     assert "θ − 温度 falls." in (compendium.root / "data/claims.csv").read_text("utf-8")

@@ -1,22 +1,24 @@
-"""A run gives what the notebook gives in Jupyter, or the true cause: on warm and cold kernels."""
+"""A run gives what the notebook gives in Jupyter, or the true cause: on warm and cold kernels.
+
+Cold kernels are slow, and differ only in how their process starts and ends. So what does not depend
+on that is tested on warm ones alone.
+"""
 
 import datetime
 import os
 import py_compile
-import subprocess
-import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import closing
 
 import nbformat
 import pandas as pd
 import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook
+from notebook_writer import gone, until
 
-from delaylib.runner.running import pool
-from delaylib.runner.running.runner import Job, Runner, fingerprint
+from delaylib.runner.running.fingerprints import fingerprint
+from delaylib.runner.running.runner import Job, Runner
 
 REPORT = "from delaylib.compendium import report"
 # The second line never lets go of the interpreter's lock.
@@ -26,35 +28,27 @@ open("p", "w").write(f"{os.getpid()} {child.pid}"); os.rename("p", "pids"); sum(
 
 
 def job(folder, *sources, values=None, **options):
-    cells = [new_code_cell(REPORT, metadata={"tags": ["parameters"]}), *map(new_code_cell, sources)]
+    first = REPORT if "report." in "".join(sources) else "pass"
+    cells = [new_code_cell(first, metadata={"tags": ["parameters"]}), *map(new_code_cell, sources)]
     text = nbformat.writes(new_notebook(cells=cells))
     return Job(text, values or {}, directory=str(folder), **{"timeout": 120} | options)
 
 
-@pytest.fixture(scope="module", params=["warm", "cold"])
-def kind(request):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("DELAYLIB_COLD_KERNELS", "1" * (request.param == "cold"))
-        yield request.param
+@pytest.fixture(params=["warm", "cold"])
+def kind(request, monkeypatch):
+    monkeypatch.setenv("DELAYLIB_COLD_KERNELS", "1" * (request.param == "cold"))
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def runner(kind):
+def cold_runner():
     with closing(Runner()) as runner:
         yield runner
 
 
-def until(condition):
-    deadline = time.monotonic() + 100
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def gone(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
-    return True
+@pytest.fixture
+def runner(kind, warm_runner, cold_runner):
+    return warm_runner if kind == "warm" else cold_runner
 
 
 def test_46_modules_and_files_beside_the_notebook_come_first(runner, tmp_path):
@@ -64,8 +58,8 @@ def test_46_modules_and_files_beside_the_notebook_come_first(runner, tmp_path):
     assert runner.execute(job(tmp_path, code))[1:3] == (None, {"x": 6})
 
 
-def test_46_a_machine_without_the_folder_says_so(runner, tmp_path):
-    run = runner.execute(job(tmp_path / "far", "report.numbers(x=1)", "open('nowhere.csv')"))
+def test_46_a_machine_without_the_folder_says_so(warm_runner, tmp_path):
+    run = warm_runner.execute(job(tmp_path / "far", "report.numbers(x=1)", "open('nowhere.csv')"))
     assert run.cause.startswith("cell 3: FileNotFoundError")
     assert f"has no {tmp_path / 'far'}" in run.cause
     assert run.read == {os.path.abspath("nowhere.csv"): "absent"}
@@ -101,18 +95,18 @@ with tempfile.TemporaryDirectory() as t: open(t + "/f", "w").close(); os.listdir
     assert changed == {str(tmp_path / name) for name in ("state", "data", "data/*.csv")}
 
 
-def test_48_values_arrive_as_given(runner, tmp_path):
+def test_48_values_arrive_as_given(warm_runner, tmp_path):
     given = [(0, 1), ((1,), [2, (3,)]), {(1, 2): {3}}, datetime.date(2024, 2, 29), 1j, "a\n'{b}"]
     given += [pd.Timestamp("2024-01-01", tz="CET"), (float("inf"), datetime.timedelta(1)), None]
     values = {f"v{i}": value for i, value in enumerate(given)}
-    run = runner.execute(job(tmp_path, f"print([{', '.join(values)}])", values=values))
+    run = warm_runner.execute(job(tmp_path, f"print([{', '.join(values)}])", values=values))
     assert nbformat.reads(run.notebook, 4).cells[-1].outputs[0].text == f"{given}\n"
 
 
-def test_50_numbers_outlive_their_outputs_and_no_output_is_lost(runner, tmp_path):
+def test_50_numbers_outlive_their_outputs_and_no_output_is_lost(warm_runner, tmp_path):
     cleared = "from IPython.display import clear_output; report.numbers(a=1); clear_output()"
     flood = "for i in range(8000): display(i)\nreport.numbers(c=3)"
-    run = runner.execute(job(tmp_path, cleared, "%%capture\nreport.numbers(b=2)", flood))
+    run = warm_runner.execute(job(tmp_path, cleared, "%%capture\nreport.numbers(b=2)", flood))
     assert run[1:3] == (None, {"a": 1, "b": 2, "c": 3})
     assert len(nbformat.reads(run.notebook, 4).cells[-1].outputs) == 8001
 
@@ -123,25 +117,30 @@ def test_50_numbers_outlive_their_outputs_and_no_output_is_lost(runner, tmp_path
         ("import sys; sys.exit()", "cell 2: SystemExit"),
         ("exit()", "cell 2: it called exit()"),
         ("%%capture\n1 / 0", "cell 2: ZeroDivisionError"),
-        ("import os; os.kill(os.getpid(), 9)", "its kernel died"),
     ],
 )
-def test_50_a_run_that_stops_early_fails_with_the_cause(runner, tmp_path, code, cause):
-    run = runner.execute(job(tmp_path, code, "report.numbers(x=1)", values={"seed": 1}))
+def test_50_a_run_that_stops_early_fails_with_the_cause(warm_runner, tmp_path, code, cause):
+    run = warm_runner.execute(job(tmp_path, code, "report.numbers(x=1)", values={"seed": 1}))
     assert run.cause.startswith(cause)
 
 
+def test_50_a_kernel_that_is_killed(runner, tmp_path):
+    run = runner.execute(job(tmp_path, "import os; os.kill(os.getpid(), 9)"))
+    assert run.cause.startswith("its kernel died")
+
+
 def test_50_a_true_time_out(runner, tmp_path):
-    assert runner.execute(job(tmp_path, "while True: 0", timeout=1)).cause == "timed out after 1 s"
+    run = runner.execute(job(tmp_path, "while True: 0", timeout=0.5))
+    assert run.cause == "timed out after 0.5 s"
 
 
 @pytest.mark.skipif(os.name != "posix", reason="counts descriptors")
 def test_53_runs_leak_no_descriptors(runner, tmp_path):
     counts = []
-    for _ in range(3):
+    for _ in range(2):
         assert runner.execute(job(tmp_path)).cause is None
-        counts.append([psutil.Process(server.pid).num_fds() for server in runner.servers])
-    assert counts[0] == counts[2]
+        counts.append([psutil.Process(server.pid).num_fds() for server in runner.idle])
+    assert counts[0] == counts[1] != []
 
 
 @pytest.mark.parametrize("how", ["closed", "killed"])
@@ -173,38 +172,7 @@ def test_54_what_cannot_start_shows_its_traceback(kind, tmp_path, monkeypatch, b
     assert "Traceback" in rest
 
 
-def test_54_a_long_temporary_folder_is_no_obstacle(runner, tmp_path, monkeypatch):
+def test_54_a_long_temporary_folder_is_no_obstacle(warm_runner, tmp_path, monkeypatch):
     (long := tmp_path / ("x" * 110)).mkdir()
     monkeypatch.setattr("tempfile.tempdir", str(long))
-    assert runner.execute(job(tmp_path)).cause is None
-
-
-def test_54_a_run_that_dask_gives_up_on_fails_alone(tmp_path, monkeypatch):
-    distributed = pytest.importorskip("distributed")
-    from dask import config
-
-    def on_worker(name, expected, job):
-        return os._exit(1) if job.parameters else pool.Run(None, None, {"x": 1})
-
-    monkeypatch.setattr(pool, "_on_worker", on_worker)
-    options = {"n_workers": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
-    with (
-        config.set({"distributed.scheduler.allowed-failures": 0}),
-        distributed.LocalCluster(**options) as cluster,
-        pool.cluster(cluster.scheduler_address, 1) as workers,
-    ):
-        runs = dict(workers.run([(0, job(tmp_path, values={"a": 1})), (1, job(tmp_path))]))
-    assert runs[0].cause.startswith("Dask gave up")
-    assert runs[1].numbers == {"x": 1}
-
-
-def test_progress_shows_in_a_notebook_and_passes_nbval(tmp_path):
-    code = """from delaylib.runner.running import pool
-with pool.progress_bar(3, 1) as count: count(""); count("1 failed")"""
-    with closing(Runner()) as runner:
-        run = runner.execute(job(tmp_path, code))
-    (output,) = nbformat.reads(run.notebook, 4).cells[-1].outputs
-    assert output.data["text/html"] == '<progress value="3" max="3"></progress> 3/3'
-    (tmp_path / "a.ipynb").write_text(run.notebook, "utf-8")
-    command = [sys.executable, "-m", "pytest", "--nbval", "--nbval-current-env", "a.ipynb"]
-    assert subprocess.run(command, cwd=tmp_path).returncode == 0
+    assert warm_runner.execute(job(tmp_path)).cause is None

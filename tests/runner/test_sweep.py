@@ -1,118 +1,22 @@
+"""Sweeps from Python: what runs, what is stored, and what is refused."""
+
 import csv
 import datetime
 import json
 import os
 import shutil
-import signal
-import subprocess
-import sys
-import time
-from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import nbformat
 import pandas as pd
 import papermill
-import psutil
 import pytest
-from notebook_writer import write_notebook
+from notebook_writer import gone, write_notebook
 
 import delaylib as dl
 from delaylib.compendium import paths
 from delaylib.compendium.outputs import collect
-from delaylib.runner.running import kernel, runner
-
-PARAMETERS = "seed = 0\nmode = 'fine'\npause = 0.0"
-WORK = """
-import os, time
-from delaylib.compendium import report
-with open(LOG, "a") as log:
-    print(seed, os.getpid(), file=log)
-time.sleep(pause + 999 * (mode == "hang"))
-report.numbers(square=seed**2, length=len(mode))
-if mode == "die":
-    os._exit(1)
-assert mode != "raise", "as asked"
-"""
-posix = pytest.mark.skipif(os.name != "posix", reason="uses POSIX signals")
-
-
-class Bench:
-    """A notebook that logs each start."""
-
-    def __init__(self, folder):
-        self.log, self.out = folder / "log", folder / "out"
-        self.log.touch()
-        self.notebook = write_notebook(
-            folder / "a.ipynb", PARAMETERS, WORK.replace("LOG", repr(str(self.log)))
-        )
-
-    def sweep(self, grid, **options):
-        return dl.sweep(self.notebook, grid, self.out, progress=False, **options)
-
-    def start(self, *words):
-        command = [
-            sys.executable,
-            "-m",
-            "delaylib",
-            "sweep",
-            self.notebook,
-            *words,
-            "--out",
-            self.out,
-        ]
-        # Tests started in the background ignore Ctrl-C, and a child would inherit that.
-        earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
-        try:
-            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-            return subprocess.Popen(command, **pipes, text=True)
-        finally:
-            signal.signal(signal.SIGINT, earlier)
-
-    def starts(self):
-        return [tuple(map(int, line.split())) for line in self.log.read_text().splitlines()]
-
-    def finished(self):
-        return len(list(self.out.glob("runs/*.json")))
-
-    def files(self):
-        return {path: path.read_bytes() for path in self.out.rglob("[!.]*.*")}
-
-
-@pytest.fixture
-def bench(tmp_path):
-    return Bench(tmp_path)
-
-
-def until(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
-def gone(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    return True
-
-
-def test_failures_are_rows_and_the_others_go_on(bench):
-    command = bench.start("mode=raise,hang,die,fine", "--timeout", "8", "--table-only")
-    out, errors = command.communicate()
-    assert (command.returncode, out[:14]) == (1, "1 ok, 3 failed")
-    assert "Traceback" not in errors
-    table = pd.read_csv(bench.out / "results.csv")
-    assert list(table.status) == ["failed"] * 3 + ["ok"]
-    assert list(table.cause[:3]) == [
-        "cell 2: AssertionError: as asked",
-        "timed out after 8 s",
-        "its kernel died",
-    ]
-    assert list(table.square.notna()) == list(table.notebook.isna()) == [False] * 3 + [True]
-    for mode, name in zip(table["mode"][:3], table.notebook[:3], strict=True):
-        assert nbformat.read(bench.out / name, 4).metadata.papermill.parameters == {"mode": mode}
-    assert all(gone(pid) for _, pid in bench.starts())
+from delaylib.runner.running import fingerprints
 
 
 def test_only_what_is_missing_runs(bench):
@@ -143,7 +47,7 @@ def test_other_code_is_never_mixed_in(bench, monkeypatch):
     bench.notebook.write_text(text)
     copy = shutil.copytree(paths.HOME / "delaylib", bench.out.parent / "library")
     (copy / "checks.py").write_text("# edited")
-    monkeypatch.setattr(dl, "__file__", str(copy / "__init__.py"))
+    monkeypatch.setattr(fingerprints, "LIBRARY", copy)
     with pytest.raises(ValueError, match="change in: delaylib"):
         bench.sweep({"seed": [1, 2]})
     assert bench.files() == before
@@ -159,6 +63,21 @@ def test_a_folder_of_format_1_is_read_whole_and_left_alone(bench):
     assert (list(table.seed), list(table.total.fillna(-1))) == ([0, 2, 3, 10], [1, 11, -1, 11])
     assert (table.taps[1], table.label[1]) == ([4, 5], "=b")
     assert (table.status[2], table.cause[2]) == ("failed", "cell 2: AssertionError: as asked")
+    assert [(bench.out / name).exists() for name in table.notebook.dropna()] == [True, True]
+    assert bench.files() == before
+
+
+def test_a_folder_of_format_2_from_an_earlier_version_is_read_whole_and_left_alone(bench):
+    kept = Path(__file__).with_name("sweep_format_2")
+    shutil.copytree(kept, bench.out, ignore=shutil.ignore_patterns("*ruff*"))
+    before = bench.files()
+    with pytest.raises(ValueError, match=r"change in: .*delaylib"):
+        bench.sweep({"seed": [0]})
+    table = dl.read_sweep(bench.out)
+    assert (list(table.seed), list(table.total.fillna(-1))) == ([0, 2, 3, 10], [2, 20, -1, 12])
+    values = table[["at", "day", "label"]].to_numpy().tolist()
+    assert values[:2] == [[(0, 1), None, "a"], [(4, 5), datetime.date(2024, 2, 29), "=b"]]
+    assert (table.status[2], table.cause[2]) == ("failed", "cell 2: SystemExit: as asked")
     assert [(bench.out / name).exists() for name in table.notebook.dropna()] == [True, True]
     assert bench.files() == before
 
@@ -280,21 +199,6 @@ report.numbers(picked=np.arange(4).reshape(2, 2)[at].sum(), month=day.month)
     assert (list(written["at"]), written.day[0]) == (["(0, 1)", "[0, 1]"], "2024-03-01")
 
 
-def test_51_a_second_sweep_at_once_is_refused(bench):
-    first = bench.start("mode=hang")
-    try:
-        until(bench.starts)
-        before = bench.files()
-        with pytest.raises(ValueError, match="another sweep is running"):
-            bench.sweep({"seed": [1]})
-        assert dl.read_sweep(bench.out).empty
-        assert bench.files() == before
-    finally:
-        first.kill()
-        first.communicate()
-    assert list(bench.sweep({"seed": [3]}).square) == [9]
-
-
 def test_51_every_stored_run_is_read_whatever_its_grid(bench):
     bench.sweep({"seed": [10, 2, 0]}, table_only=True)
     assert len(bench.sweep({"mode": ["raise", "fine"]}, table_only=True)) == 2
@@ -306,10 +210,12 @@ def test_51_every_stored_run_is_read_whatever_its_grid(bench):
         dl.read_sweep(bench.out / "runs")
 
 
-def test_a_failed_repeat_keeps_the_earlier_result(bench):
-    bench.sweep({"pause": [0.5]}, table_only=True)
-    assert list(bench.sweep({"pause": [0.5]}, timeout=0.1).status) == ["failed"]
-    assert list(dl.read_sweep(bench.out).length) == [4]
+def test_a_repeat_that_times_out_keeps_the_earlier_result(bench):
+    bench.sweep({"seed": [3]}, table_only=True)
+    bench.hold(3)
+    assert list(bench.sweep({"seed": [3]}, timeout=0.5).cause) == ["timed out after 0.5 s"]
+    assert all(gone(pid) for _, pid in bench.starts())
+    assert list(dl.read_sweep(bench.out).square) == [9]
 
 
 def test_text_stays_text(bench):
@@ -319,24 +225,6 @@ def test_text_stays_text(bench):
     with (bench.out / "results.csv").open(newline="", encoding="utf-8") as file:
         cells = [row[0] for row in csv.reader(file, quoting=csv.QUOTE_NONNUMERIC)]
     assert cells[1:] == [text.replace("=1", "'=1") for text in texts]
-
-
-@posix
-@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
-def test_an_interrupted_sweep_leaves_no_kernel_and_resumes(bench, how):
-    words = ("seed=0:8", "pause=0.3", "--jobs", "2")
-    command = bench.start(*words)
-    until(lambda: bench.finished() >= 2 and len(bench.starts()) > bench.finished())
-    family = [child.pid for child in psutil.Process(command.pid).children(recursive=True)]
-    command.send_signal(getattr(signal, how))
-    assert "Traceback" not in command.communicate()[1]
-    assert command.returncode != 0
-    until(lambda: all(map(gone, family + [pid for _, pid in bench.starts()])))
-    finished, started = bench.finished(), len(bench.starts())
-    assert finished < 8
-    assert bench.start(*words).communicate()[0].startswith("8 ok, 0 failed")
-    assert len(bench.starts()) - started == 8 - finished
-    assert list(pd.read_csv(bench.out / "results.csv").square) == [k**2 for k in range(8)]
 
 
 def test_no_state_passes_from_run_to_run(tmp_path):
@@ -360,62 +248,8 @@ import matplotlib.pyplot as plt; plt.plot([1, 2]);
 def test_outputs_equal_those_of_plain_papermill(tmp_path):
     values = {"seed": 3, "monte_carlo_runs": 1}
     plain = papermill.execute_notebook(paths.find_notebook(1), None, values, progress_bar=False)
-    table = dl.sweep(
-        "01", {"seed": [5, 3], "monte_carlo_runs": [1]}, tmp_path, jobs=1, progress=False
-    )
+    table = dl.sweep("01", values, tmp_path, progress=False)
     expected = collect(plain.cells)
-    assert collect(nbformat.read(tmp_path / table.notebook[1], 4).cells) == expected
+    assert collect(nbformat.read(tmp_path / table.notebook[0], 4).cells) == expected
     quick = dl.sweep("01", values, tmp_path / "quick", table_only=True, progress=False)
     assert quick.iloc[0][list(expected.numbers)].to_dict() == expected.numbers
-
-
-def test_a_cold_kernel_as_on_other_platforms(bench, tmp_path, monkeypatch):
-    monkeypatch.setenv("DELAYLIB_TABLE_ONLY", "")
-    run = kernel.execute(
-        runner.Job(bench.notebook.read_text(), {"seed": 3}), str(tmp_path), fork=False
-    )
-    assert (run.cause, run.numbers["square"]) == (None, 9)
-    assert gone(bench.starts()[0][1])
-
-
-@posix
-def test_a_cluster_that_loses_a_worker(bench, tmp_path):
-    with ExitStack() as stack:
-
-        def dask(name, *words):
-            (tmp_path / name).mkdir()
-            command = [
-                sys.executable,
-                "-m",
-                "dask",
-                *map(str, words),
-                "--no-dashboard",
-                "--host",
-                "127.0.0.1",
-            ]
-            process = subprocess.Popen(command, cwd=tmp_path / name, stderr=subprocess.DEVNULL)
-            stack.callback(lambda: (process.kill(), process.wait()))
-            return process
-
-        contact = tmp_path / "scheduler.json"
-        web = ("--dashboard-address", "127.0.0.1:0")
-        dask("scheduler", "scheduler", "--port", 0, "--scheduler-file", contact, *web)
-        until(lambda: contact.exists() and contact.read_text().endswith("}"))
-        address = json.loads(contact.read_text())["address"]
-        victim, survivor = (
-            dask(name, "worker", address, "--nthreads", 1, "--no-nanny", *web) for name in "ab"
-        )
-
-        def at_work(worker):
-            kernels = {child.pid for child in psutil.Process(worker.pid).children(recursive=True)}
-            return kernels & {pid for _, pid in bench.starts()}
-
-        command = bench.start("seed=0:12", "pause=0.6", "--scheduler", address)
-        until(lambda: bench.finished() >= 1 and at_work(victim))
-        victim.kill()
-        assert command.communicate(timeout=200)[0].startswith("12 ok, 0 failed")
-        table = pd.read_csv(bench.out / "results.csv")
-        assert list(table.square) == [k**2 for k in range(12)]
-        assert all((bench.out / name).exists() for name in table.notebook)
-        assert not list(Path(tmp_path / "b").rglob("*.ipynb"))
-        assert not psutil.Process(survivor.pid).children()

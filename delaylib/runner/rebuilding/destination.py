@@ -4,13 +4,15 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from delaylib.compendium import paths
 from delaylib.runner.rebuilding import provenance
 from delaylib.runner.rebuilding.provenance import CLAIMS, PROVENANCE, checksum, checksum_at, results
-from delaylib.runner.running import runner
+from delaylib.runner.running import fingerprints
+from delaylib.runner.running.notebooks import read
 
 
 class Destination:
@@ -19,26 +21,28 @@ class Destination:
     def __init__(self, out: Path, notebooks: list[Path], pdf: bool) -> None:
         self.out, self.notebooks = out, {f"notebooks/{path.name}": path for path in notebooks}
         self.overview = notebooks[-1].stem
-        # The checkout's results are git's to guard. Checksums there would move with every timing.
+        # In the checkout git keeps the earlier results, and checksums would change at each rebuild.
         self.in_git = paths.IN_CHECKOUT and out == paths.HOME
         self.seen = {PROVENANCE: checksum_at(out / PROVENANCE)}
         self.earlier = provenance.read_provenance(out)
-        self.written = {} if self.in_git else provenance.written(self.earlier, out)
+        self.written: dict[str, str | None] = {}  # each file's checksum, as a rebuild wrote it
+        for entry in () if self.in_git else self.earlier.values():
+            self.written |= entry.get("sha256", {})
 
         # Stored outputs tell what a notebook will write. Any other name is checked at the end.
         names = {CLAIMS, *self.notebooks}
         for path in notebooks:
-            stored = results(runner.read(path).cells)
+            stored = results(read(path).cells)
             names |= {*stored, *(_pdfs(stored) if pdf else ())}
             if path.stem in self.earlier:
                 names |= _names(path.stem, self.earlier[path.stem]) & self.written.keys()
-        _refuse_to_touch(names, out, self._ours(names))
+        self._refuse_to_touch(names)
 
     def read(self, path: Path) -> Any:
         """A notebook to run. From now on, saving the file that it will replace stops `publish`."""
         name = f"notebooks/{path.name}"
         self.seen[name] = checksum_at(self.out / name)
-        return runner.read(path)
+        return read(path)
 
     def publish(self, files: dict[str, bytes], executed: dict[Path, Any]) -> list[str]:
         """Write the files and their provenance; return the results that are no longer produced."""
@@ -46,12 +50,13 @@ class Destination:
         now = self.written | {name: checksum(content) for name, content in files.items()}
         for name, path in self.notebooks.items():
             made = results(executed[path].cells)
-            entries[path.stem] = {"files": sorted(made), "packages": runner.versions()}
+            entries[path.stem] = {"files": sorted(made), "packages": fingerprints.versions()}
             if path != self.out / name:
-                entries[path.stem]["copy_of"] = provenance.fingerprint(executed[path])
+                entries[path.stem]["copy_of"] = provenance.cells_hash(executed[path])
             elif self.seen[name] != self.written.get(name):
                 now[name] = None  # running a user's notebook in place does not make it ours
 
+        # Results that no notebook makes any more are deleted, and so are PDFs of older figures.
         withdrawn = _listed(self.earlier) - _listed(entries)
         redrawn = {name for name in files if now[name] != checksum_at(self.out / name)}
         outdated = _pdfs(withdrawn | redrawn) - files.keys()
@@ -68,19 +73,38 @@ class Destination:
                     f"{self.out / name} was saved during the rebuild, so nothing was written; "
                     "run it again"
                 )
-        touched = {*files, *stale}
-        _refuse_to_touch(touched, self.out, self._ours(touched))
+        self._refuse_to_touch({*files, *stale})
         _replace(files | {PROVENANCE: record}, stale, self.out)
         return sorted(withdrawn)
 
-    def _ours(self, names: set[str]) -> dict[str, str | None]:
-        """The checksum that each file must have, if it is to be replaced."""
-        granted = names - self.notebooks.keys() if self.in_git else set()
-        for name, path in self.notebooks.items():
-            target, entry = self.out / name, self.earlier.get(path.stem, {})
-            if path == target or (self.in_git and provenance.is_copy(target, entry, path)):
-                granted.add(name)
-        return self.written | {name: checksum_at(self.out / name) for name in granted}
+    def _refuse_to_touch(self, names: set[str]) -> None:
+        """Raise unless each name is free, or its file is a rebuild's and has not been edited."""
+        causes = set()
+        for name in names:
+            path = self.out / name
+            folder = next(parent for parent in path.parents if parent.exists())
+            if not folder.is_dir():
+                causes.add(f"{folder} is not a folder")
+            elif not path.resolve().is_relative_to(self.out):
+                causes.add(f"{name} leads outside the folder")
+            elif path.exists() and not (path.is_file() and self._may_replace(name)):
+                known = name in self.written
+                causes.add(f"{name} has edits" if known else f"{name} is not from a rebuild")
+        if causes:
+            shown = sorted(causes)[:5] + [f"and {len(causes) - 5} more"] * (len(causes) > 5)
+            raise ValueError(
+                f"a rebuild would replace your files in {self.out}: {'; '.join(shown)}\n"
+                "Nothing was written. Move them away, or choose another --out. "
+                "To run an edited notebook as it is, give its path."
+            )
+
+    def _may_replace(self, name: str) -> bool:
+        target, source = self.out / name, self.notebooks.get(name)
+        if source == target:  # a notebook that is run in place
+            return True
+        if self.in_git:  # where only the notebooks are guarded
+            return not source or provenance.is_copy(target, source, self.earlier)
+        return checksum_at(target) == self.written.get(name)
 
 
 def _pdfs(names: Iterable[str]) -> set[str]:
@@ -96,31 +120,10 @@ def _names(stem: str, entry: dict[str, Any]) -> set[str]:
     return {f"notebooks/{stem}.ipynb", *entry["files"], *_pdfs(entry["files"])}
 
 
-def _refuse_to_touch(names: Iterable[str], out: Path, ours: dict[str, str | None]) -> None:
-    """Raise unless each name is free in `out`, or its file has the checksum in `ours`."""
-    causes = set()
-    for name in names:
-        path = out / name
-        folder = next(parent for parent in path.parents if parent.exists())
-        if not folder.is_dir():
-            causes.add(f"{folder} is not a folder")
-        elif not path.resolve().is_relative_to(out):
-            causes.add(f"{name} leads outside the folder")
-        elif path.exists() and not (path.is_file() and checksum_at(path) == ours.get(name)):
-            causes.add(f"{name} has edits" if name in ours else f"{name} is not from a rebuild")
-    if causes:
-        shown = sorted(causes)[:5] + [f"and {len(causes) - 5} more"] * (len(causes) > 5)
-        raise ValueError(
-            f"a rebuild would replace your files in {out}: {'; '.join(shown)}\n"
-            "Nothing was written. Move them away, or choose another --out. "
-            "To run an edited notebook as it is, give its path."
-        )
-
-
 def _replace(files: dict[str, bytes], stale: set[str], out: Path) -> None:
     """All or nothing, so that a full disk or a locked file leaves the earlier results whole."""
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".rebuild-") as staging:
+    with tempfile.TemporaryDirectory(dir=out, prefix=".rebuild-") as staging, ExitStack() as undo:
         new, old = Path(staging, "new"), Path(staging, "old")
         for name in (*files, *stale):
             for root in (new, old, out):
@@ -129,14 +132,10 @@ def _replace(files: dict[str, bytes], stale: set[str], out: Path) -> None:
                 (new / name).write_bytes(files[name])
             if (out / name).exists():
                 shutil.copy2(out / name, old / name)
-        try:
-            for name in (*files, *stale):
-                _move(new / name, out / name)
-        except BaseException:
-            for name in (*files, *stale):
-                if checksum_at(old / name) != checksum_at(out / name):
-                    _move(old / name, out / name)
-            raise
+        for name in (*files, *stale):
+            undo.callback(_move, old / name, out / name)
+            _move(new / name, out / name)
+        undo.pop_all()
 
 
 def _move(source: Path, target: Path) -> None:

@@ -3,9 +3,8 @@
 import base64
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import nbformat
 
@@ -13,11 +12,12 @@ from delaylib.compendium import paths
 from delaylib.compendium.outputs import TAG, difference
 from delaylib.runner.rebuilding.destination import Destination
 from delaylib.runner.rebuilding.provenance import CLAIMS, claims_table, results
-from delaylib.runner.running import pool, runner
+from delaylib.runner.running import pool
+from delaylib.runner.running.notebooks import own_cells
+from delaylib.runner.running.runner import Job
 
 
-@dataclass(frozen=True)
-class Rebuilt:
+class Rebuilt(NamedTuple):
     """How a rebuild compares with the published numbers."""
 
     out: Path
@@ -44,9 +44,7 @@ def reproduce(names: Sequence[str] = (), out: Path | None = None, pdf: bool = Fa
         def execute(notebooks: Sequence[Path], **parameters: str) -> None:
             sources = {path: destination.read(path) for path in notebooks}
             jobs = {
-                path: runner.Job(
-                    nbformat.writes(nb), parameters, pdf=pdf, directory=str(path.parent)
-                )
+                path: Job(nbformat.writes(nb), parameters, pdf=pdf, directory=str(path.parent))
                 for path, nb in sources.items()
             }
             for path, run in workers.run(jobs.items()):
@@ -99,8 +97,8 @@ def _take_pdfs(cells: Sequence[Any]) -> dict[str, bytes]:
 
 def _with_outputs(source: Any, executed: Any) -> Any:
     """The notebook with its new outputs, and nothing else that differs from run to run."""
-    cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.tags]
-    code = [pair for pair in zip(source.cells, cells, strict=True) if pair[0].cell_type == "code"]
+    pairs = zip(source.cells, own_cells(executed.cells), strict=True)
+    code = [pair for pair in pairs if pair[0].cell_type == "code"]
     for count, (cell, done) in enumerate(code, 1):
         cell.outputs, cell.execution_count = done.outputs, count
         cell.metadata.pop("execution", None)

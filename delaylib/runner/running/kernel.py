@@ -22,25 +22,25 @@ from jupyter_client.provisioning.local_provisioner import LocalProvisioner
 from nbclient.exceptions import DeadKernelError
 
 from delaylib.compendium.outputs import NUMBERS, TABLE_ONLY, WITH_PDF
-from delaylib.runner.running import start
-from delaylib.runner.running.inject import INJECTED, with_values
-from delaylib.runner.running.runner import START_SECONDS, Job, Run, by_signal, end_kernel
-from delaylib.runner.running.watch import files_read
+from delaylib.runner.running import notebooks, start, watch
+from delaylib.runner.running.runner import START_SECONDS, Job, Run, by_signal, end_kernel, failed
 
-logging.getLogger("papermill").disabled = True  # the outcome says all that it would
+logging.getLogger("papermill").disabled = True  # the run's cause says all that it would
+
+POLL_SECONDS = 0.005  # between asking a new kernel whether it is ready; short beside any run
 
 
 def execute(job: Job, folder: str, fork: bool) -> Run:
-    """Run the job, and end its kernel. `folder` is for the kernel's sockets and journals."""
+    """Run the job, and end its kernel. `folder` is for the kernel's sockets and logs."""
     home = os.path.abspath(job.directory or ".")
     directory = home if os.path.isdir(home) else os.getcwd()  # a Dask worker may lack it
+    reported = Path(folder, "numbers")
+    reported.touch()
     environment = {TABLE_ONLY: "1" * job.table_only, WITH_PDF: "1" * job.pdf}
-    environment[NUMBERS] = f"{folder}/numbers"
-    for journal in ("numbers", "read"):
-        Path(folder, journal).touch()
+    environment[NUMBERS] = str(reported)
 
-    notebook = with_values(job.notebook, job.parameters)
-    context: Any = multiprocessing.get_context("fork" if fork and _plain(directory) else "spawn")
+    notebook = notebooks.with_values(job.notebook, job.parameters)
+    context: Any = multiprocessing.get_context("fork" if fork and _can_fork(directory) else "spawn")
     ready, sender = context.Pipe(duplex=False)
     process = context.Process(target=start.main, args=(folder, directory, environment, sender))
     with ready, ExitStack() as stack:
@@ -51,20 +51,19 @@ def execute(job: Job, folder: str, fork: bool) -> Run:
         stack.callback(process.join)
         stack.callback(end_kernel, folder)
         try:
-            trouble = ready.recv() if ready.poll(START_SECONDS) else "it did not answer"
+            error = ready.recv() if ready.poll(START_SECONDS) else "it did not answer"
         except (EOFError, BrokenPipeError):
             process.join()
-            trouble = f"it ended with status {process.exitcode}"
-        if trouble:
-            cause = f"its kernel could not start: {trouble.splitlines()[-1]}\n{trouble}"
-            return Run(job.notebook, cause, {})
-        notebook, failure = _cells(notebook, job.timeout, folder, process, stack)
+            error = f"it ended with status {process.exitcode}"
+        if error:
+            return failed(job, "its kernel could not start", error)
+        notebook, failure = _execute_cells(notebook, job.timeout, folder, process, stack)
 
-    read = files_read(Path(folder, "read"))
+    read = watch.files_read(Path(folder, "read"))
     if failure and directory != home:
         failure += f" (it ran in {directory}, as the machine has no {home})"
     numbers: dict[str, float] = {}
-    for line in Path(folder, "numbers").read_bytes().splitlines():
+    for line in reported.read_bytes().splitlines():
         numbers |= json.loads(line)
     if job.table_only and not failure:
         return Run(None, None, numbers, read)
@@ -72,8 +71,8 @@ def execute(job: Job, folder: str, fork: bool) -> Run:
     return Run(nbformat.writes(notebook) + "\n", failure, numbers, read)
 
 
-def _plain(directory: str) -> bool:
-    """Whether nothing in the folder stands in for what a warm kernel has loaded already."""
+def _can_fork(directory: str) -> bool:
+    """False if the folder has a module or settings that should replace those loaded already."""
     for name in sys.modules.keys() & {entry.removesuffix(".py") for entry in os.listdir(directory)}:
         for path in (Path(directory, f"{name}.py"), Path(directory, name, "__init__.py")):
             if path.is_file() and str(path) != getattr(sys.modules[name], "__file__", None):
@@ -81,35 +80,42 @@ def _plain(directory: str) -> bool:
     return not any(Path(place, "matplotlibrc").exists() for place in (directory, "."))
 
 
-def _cells(
+def _execute_cells(
     notebook: Any, timeout: float, folder: str, process: Any, stack: ExitStack
 ) -> tuple[Any, str | None]:
     """The executed notebook, and the cause of its failure."""
     live, causes = [notebook], []
 
-    class Client(_PromptClient):
+    class Client(AsyncKernelClient):
         def start_channels(self, *_: Any, **__: Any) -> None:
-            self.context.setsockopt(zmq.RCVHWM, 0)
+            self.context.setsockopt(zmq.RCVHWM, 0)  # queue any number of outputs
             stack.callback(self.stop_channels)  # nbclient does so only for a manager of its own
             super().start_channels(hb=False)
 
+        async def wait_for_ready(self, timeout: float | None = None) -> None:
+            """The stock method idles for 0.2 s once the kernel answers, as long as a short run."""
+            while not await self.iopub_channel.msg_ready():
+                if not await self.is_alive():
+                    raise DeadKernelError
+                self.kernel_info()
+                await asyncio.sleep(POLL_SECONDS)
+
     def executed(cell: Any, cell_index: int, execute_reply: Any) -> None:
         if error := _error(cell, execute_reply["content"]):
-            before = live[-1].cells[: cell_index + 1]
-            place = sum(INJECTED not in other.metadata.get("tags", ()) for other in before)
+            place = len(notebooks.own_cells(live[-1].cells[: cell_index + 1]))
             causes.append(f"cell {max(place, 1)}: {error}")
 
     manager: Any = AsyncKernelManager(connection_file=f"{folder}/kernel.json")
     manager.load_connection_file()
     manager.client_factory, manager.provisioner = Client, LocalProvisioner()
     manager.provisioner.process = SimpleNamespace(poll=lambda: process.exitcode)
-    # Ours is the only clock: nbclient's takes outputs that are slow to arrive for a time-out.
+    # We time the run ourselves, as nbclient mistakes outputs that arrive slowly for a time-out.
     deadline = time.monotonic() + timeout
     timer = threading.Timer(min(timeout, threading.TIMEOUT_MAX), end_kernel, [folder])
     timer.start()
     stack.callback(timer.cancel)
     try:
-        with suppress(papermill.PapermillExecutionError):  # `executed` is the judge of that
+        with suppress(papermill.PapermillExecutionError):  # `executed` has noted the cause
             papermill.execute_notebook(
                 notebook,
                 None,
@@ -130,22 +136,11 @@ def _cells(
 
 
 def _error(cell: Any, reply: dict[str, Any]) -> str | None:
-    """From the reply too, since outputs can be cleared, and papermill passes `sys.exit()`."""
+    """Why a cell failed. Its outputs may be cleared, and papermill lets `sys.exit()` pass."""
     if any(payload["source"] == "ask_exit" for payload in reply.get("payload", ())):
         return "it called exit()"
     errors = [reply] if reply["status"] == "error" else []
     errors += [output for output in cell.outputs if output.output_type == "error"]
-    if not errors or "raises-exception" in cell.metadata.get("tags", ()):
+    if not errors or notebooks.has_tag(cell, "raises-exception"):
         return None
     return f"{errors[0]['ename']}: {errors[0]['evalue']}"
-
-
-class _PromptClient(AsyncKernelClient):
-    """The stock client idles for 0.2 s once the kernel answers: longer than many a run takes."""
-
-    async def wait_for_ready(self, timeout: float | None = None) -> None:
-        while not await self.iopub_channel.msg_ready():
-            if not await self.is_alive():
-                raise DeadKernelError
-            self.kernel_info()
-            await asyncio.sleep(0.005)

@@ -1,32 +1,33 @@
 """Many jobs at once: on this machine's cores, or on a Dask cluster."""
 
 import html
-import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from rich import progress
 from rich.console import Console
 
-from delaylib.runner.running.runner import CORES, Job, Run, Runner, digest, versions
+from delaylib.runner.running.fingerprints import NUMERICAL, Fingerprints, differing, installed
+from delaylib.runner.running.runner import CORES, Job, Run, Runner, failed
 
 Key = TypeVar("Key")
 
 
 class Pool(NamedTuple):
+    """Workers, and the function by which one of them executes a job."""
+
     executor: Executor
     execute: Callable[[Job], Run]
     width: int  # jobs in flight; bounded, so that memory does not grow with the sweep
-    given_up: tuple[type[Exception], ...] = ()  # errors that fail one run, and not all
+    run_errors: tuple[type[Exception], ...] = ()  # errors that fail one run, and not all
 
     def run(self, jobs: Iterable[tuple[Key, Job]]) -> Iterator[tuple[Key, Run]]:
-        """Each job's key and outcome, as they finish."""
+        """Each job's key and run, as they finish."""
         waiting = iter(jobs)
         running: dict[Future[Run], tuple[Key, Job]] = {}
         while True:
@@ -34,61 +35,49 @@ class Pool(NamedTuple):
                 running[self.executor.submit(self.execute, job)] = key, job
             if not running:
                 return
-            # Without a time-out, Windows would not hear Ctrl-C.
+            # Without a time-out, Windows would not notice Ctrl-C.
             for future in wait(running, 0.5, FIRST_COMPLETED).done:
                 key, job = running.pop(future)
                 try:
                     run = future.result()
-                except self.given_up as error:
-                    run = Run(job.notebook, f"Dask gave up, as its workers kept dying: {error}", {})
+                except self.run_errors as error:
+                    run = failed(job, f"Dask gave up, as its workers kept dying: {error}")
                 yield key, run
 
 
 @contextmanager
 def local(jobs: int | None = None) -> Iterator[Pool]:
-    """Threads are enough, since each only waits for its server."""
+    """A pool on this machine. Threads are enough, since each only waits for its server."""
     runner, width = Runner(), jobs or CORES
-    with ThreadPoolExecutor(width) as executor:
-        try:
-            yield Pool(executor, runner.execute, width)
-        finally:
-            runner.close()
+    with ThreadPoolExecutor(width) as executor, closing(runner):
+        yield Pool(executor, runner.execute, width)
 
 
 @contextmanager
 def cluster(address: str, jobs: int | None = None) -> Iterator[Pool]:
-    """Notebooks travel with the jobs and come back with the outcomes, so no disk is shared."""
+    """A pool on Dask. Notebooks travel in the jobs and the runs, so no disk need be shared."""
     try:
         from distributed import Client, KilledWorker
     except ImportError:
         raise ValueError("a scheduler needs Dask; install delaylib's `dask` extra") from None
     with Client(address, timeout=10, set_as_default=False) as client:
         client.wait_for_workers(1, timeout=60)
-        name = uuid.uuid4().hex
+        name, expected = uuid.uuid4().hex, {key: installed()[key] for key in NUMERICAL}
         executor = client.get_executor(pure=False)
         try:
             width = jobs or max(16, 2 * sum(client.nthreads().values()))
-            yield Pool(executor, partial(_on_worker, name, library()), width, (KilledWorker,))
+            yield Pool(executor, partial(_on_worker, name, expected), width, (KilledWorker,))
         finally:
             executor.shutdown(wait=False)
             client.run(_release, name, on_error="ignore")
 
 
-def library() -> dict[str, str]:
-    """What decides a run's numbers, apart from the notebook."""
-    sources = sorted(Path(str(sys.modules["delaylib"].__file__)).parent.rglob("*.py"))
-    installed = versions()
-    numerical = {name: installed[name] for name in ("numpy", "scipy", "numba", "pandas")}
-    return numerical | {"delaylib": digest(path.read_text("utf-8") for path in sources)[:16]}
-
-
 _runners: dict[str, Runner] = {}  # on a worker: one for each sweep, so that none outlives its code
 
 
-def _on_worker(name: str, expected: dict[str, str], job: Job) -> Run:
-    if name not in _runners and (found := library()) != expected:
-        differing = ", ".join(key for key in expected if found[key] != expected[key])
-        raise ValueError(f"a worker has another version of {differing}; install the same on all")
+def _on_worker(name: str, expected: Fingerprints, job: Job) -> Run:
+    if name not in _runners and (names := ", ".join(differing(expected, installed()))):
+        raise ValueError(f"a worker has another version of {names}; install the same on all")
     return _runners.setdefault(name, Runner()).execute(job)
 
 

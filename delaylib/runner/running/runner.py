@@ -1,8 +1,5 @@
-"""Hand notebooks to warm servers (`server.py`), from any number of threads."""
+"""Send jobs to servers (`server.py`), from any number of threads."""
 
-import glob
-import hashlib
-import json
 import os
 import pickle
 import shutil
@@ -11,24 +8,23 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterable
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
 from typing import IO, Any, NamedTuple, NoReturn
-
-import nbformat
 
 # Notebooks run side by side, so each gets one thread.
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-START_SECONDS = 120  # for a kernel to start
-ABSENT = "absent"
+START_SECONDS = 120  # for a kernel to start; ample even on a cold disk and a busy machine
+# Bytes. A socket's path is limited to about 100, of which the run's folder and file take up to 30.
+LONGEST_TEMPORARY_PATH = 70
 
 
 class Job(NamedTuple):
+    """A notebook to execute, and how."""
+
     notebook: str  # as JSON
     parameters: dict[str, Any]
     timeout: float = 3600.0  # seconds, for the whole notebook
@@ -38,45 +34,22 @@ class Job(NamedTuple):
 
 
 class Run(NamedTuple):
+    """What came of a job."""
+
     notebook: str | None  # as executed
-    cause: str | None  # of its failure
+    cause: str | None  # of its failure; None if it succeeded
     numbers: dict[str, float]  # from `report.numbers`
     read: dict[str, str] = {}  # noqa: RUF012 - the user's files that it read, and their fingerprints
 
 
-def read(path: Path) -> Any:
-    """The notebook at `path`."""
-    try:
-        return nbformat.read(path, as_version=4)
-    except (ValueError, AttributeError, nbformat.ValidationError) as error:
-        raise ValueError(f"{path} is not a notebook: {error}") from None
-
-
-def digest(texts: Iterable[str]) -> str:
-    return hashlib.sha256(json.dumps(list(texts)).encode()).hexdigest()
-
-
-def fingerprint(path: str | Path) -> str:
-    """Of a file's bytes, a folder's names, or a glob pattern's matches; "absent" if it has none."""
-    try:
-        if os.path.isfile(path):
-            with open(path, "rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-        names = os.listdir(path) if os.path.isdir(path) else glob.glob(str(path), recursive=True)
-    except OSError:
-        return "unreadable"
-    names = [name for name in names if "__pycache__" not in name and name != ".ipynb_checkpoints"]
-    return digest(sorted(names)) if names or os.path.isdir(path) else ABSENT
-
-
-def versions() -> dict[str, str]:
-    """Of what the numbers and figures depend on."""
-    names = ("delaylib", "numpy", "scipy", "numba", "pandas", "matplotlib", "papermill")
-    return {"python": sys.version.split()[0]} | {name: version(name) for name in names}
+def failed(job: Job, what: str, traceback: str = "") -> Run:
+    """A run that failed outside its cells. The first line of its cause can stand alone."""
+    detail = f": {traceback.splitlines()[-1]}\n{traceback}" if traceback else ""
+    return Run(job.notebook, what + detail, {})
 
 
 def by_signal(status: int | None) -> str:
-    """What an exit status adds to the news that a process died."""
+    """Words to follow "it died" that name the signal, if the exit status shows one."""
     if status is None or status >= 0:
         return ""
     hint = ", as when memory runs out" * (status == -9)
@@ -97,7 +70,7 @@ def end_kernel(folder: str) -> None:
 
 
 def abandon(folder: str) -> NoReturn:
-    """Nobody waits for the run in `folder` any more: end it, and this process."""
+    """End the run in `folder` and this process, because its caller has gone."""
     end_kernel(folder)
     shutil.rmtree(folder, ignore_errors=True)
     os._exit(1)
@@ -108,7 +81,7 @@ class Runner:
 
     def __init__(self) -> None:
         self.lock, self.closed = threading.Lock(), False
-        self.servers: dict[Any, IO[bytes]] = {}  # each with its standard error
+        self.servers: dict[Any, IO[bytes]] = {}  # each with a file for its standard error
         self.idle: list[Any] = []
 
     def execute(self, job: Job) -> Run:
@@ -117,9 +90,9 @@ class Runner:
                 raise InterruptedError("the runner is closed")
             self.idle = [server for server in self.idle if server.poll() is None]
             server = self.idle.pop() if self.idle else self._start()
-        # The path of a socket is limited to about 100 bytes.
-        short = "/tmp" if os.name == "posix" and len(tempfile.gettempdirb()) > 70 else None
-        with tempfile.TemporaryDirectory(dir=short, ignore_cleanup_errors=True) as folder:
+        too_long = os.name == "posix" and len(tempfile.gettempdirb()) > LONGEST_TEMPORARY_PATH
+        parent = "/tmp" if too_long else None
+        with tempfile.TemporaryDirectory(dir=parent, ignore_cleanup_errors=True) as folder:
             request = pickle.dumps((job, folder))
             try:
                 server.stdin.write(request)
@@ -127,7 +100,7 @@ class Runner:
                 run: Run = pickle.load(server.stdout)
             except (EOFError, OSError, ValueError, pickle.UnpicklingError):
                 end_kernel(folder)
-                return Run(job.notebook, self._last_words(server), {})
+                return failed(job, *self._stop(server))
         with self.lock:
             self.idle.append(server)
         return run
@@ -147,29 +120,20 @@ class Runner:
         self.servers[server] = log
         return server
 
-    def _last_words(self, server: Any) -> str:
-        with self.lock:
-            log = self.servers.pop(server, None)
-        if log is None:
-            return "it was interrupted"
-        with log:
+    def _stop(self, server: Any) -> tuple[str, str]:
+        """End a server by closing its input. Returns why its job failed, and any traceback."""
+        if (log := self.servers.pop(server, None)) is None:  # `close` has stopped it already
+            return "it was interrupted", ""
+        with log, server:
             with suppress(OSError):
                 server.stdin.close()
-            server.stdout.close()
             status = server.wait()
             log.seek(0)
-            said = log.read().decode(errors="replace").strip()
-        if status > 0 and said:
-            return f"the process that ran it failed: {said.splitlines()[-1]}\n{said[-4000:]}"
-        return f"the process that ran it died{by_signal(status)}"
+            said = log.read().decode(errors="replace").strip() if status > 0 else ""
+        return f"the process that ran it died{by_signal(status)}", said
 
     def close(self) -> None:
         with self.lock:
-            self.closed, servers, self.servers = True, self.servers, {}
-        for server in servers:
-            with suppress(OSError):
-                server.stdin.close()
-        for server, log in servers.items():
-            server.wait()
-            server.stdout.close()
-            log.close()
+            self.closed = True
+        for server in list(self.servers):
+            self._stop(server)

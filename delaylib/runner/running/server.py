@@ -1,7 +1,9 @@
 """A process that has imported everything once, and forks a new kernel for each notebook.
 
-So kernels start warm, yet nothing that one run does can reach the next. Jobs arrive pickled on
-standard input. When that closes, also because the caller was killed, the running kernel is killed.
+Such a kernel starts *warm*, with the libraries loaded, yet nothing that one run does can reach the
+next. Where forking is not possible, a kernel starts *cold*, as a new interpreter. Jobs arrive
+pickled on standard input. When that closes, also because the caller was killed, the running kernel
+is killed.
 """
 
 import gc
@@ -20,14 +22,8 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import IO, Any
 
-from delaylib.runner.running.runner import (
-    START_SECONDS,
-    Job,
-    Run,
-    abandon,
-    by_signal,
-    end_kernel,
-)
+from delaylib.runner.running import runner
+from delaylib.runner.running.runner import Job, Run
 
 # Forking is unsafe on macOS once NumPy is loaded, and absent on Windows; there, kernels start cold.
 WARM = sys.platform == "linux" and not os.environ.get("DELAYLIB_COLD_KERNELS")
@@ -40,48 +36,50 @@ LATE_IMPORTS = (
     "IPython.core.debugger",
     "IPython.core.oinspect",
 )
+LONGEST_WAIT = 2e6  # seconds; `wait` overflows a little above this
 
 
 def serve(jobs: IO[bytes], replies: IO[bytes]) -> None:
-    from delaylib.runner.running import kernel
-
+    """Answer each job with its run, until the input closes."""
     requests: queue.SimpleQueue[tuple[Job, str]] = queue.SimpleQueue()
     if not WARM:  # a thread would not be safe to fork
         threading.Thread(target=_listen, args=(jobs, requests), daemon=True).start()
     while True:
         job, folder = pickle.load(jobs) if WARM else requests.get()
-        run = _forked(job, folder, jobs, replies) if WARM else kernel.execute(job, folder, False)
-        pickle.dump(run, replies)
+        pickle.dump(_forked(job, folder, jobs, replies) if WARM else _execute(job, folder), replies)
         replies.flush()
 
 
+def _execute(job: Job, folder: str) -> Run:
+    try:
+        from delaylib.runner.running import kernel  # here, so that a broken install is a cause too
+
+        return kernel.execute(job, folder, WARM)
+    except Exception:
+        return runner.failed(job, "it could not be run", traceback.format_exc())
+
+
 def _listen(jobs: IO[bytes], requests: queue.SimpleQueue[tuple[Job, str]]) -> None:
-    """Hears the input close while a cold kernel is at work."""
+    """Read the input in a thread, so as to notice that it closes while a cold kernel works."""
     folder = None
     try:
         while True:
             job, folder = pickle.load(jobs)
             requests.put((job, folder))
-    except EOFError:
-        pass
     except Exception:
-        traceback.print_exc()
+        traceback.print_exc()  # the caller shows it, unless it closed the input itself
     if folder:
-        abandon(folder)
+        runner.abandon(folder)
     os._exit(1)
 
 
 def _forked(job: Job, folder: str, jobs: Any, replies: IO[bytes]) -> Run:
-    from delaylib.runner.running import kernel
+    """Execute in a child process: papermill starts threads, and the server must stay forkable."""
 
     def child() -> None:
         jobs.close()
         replies.close()
-        try:
-            run = kernel.execute(job, folder, True)
-        except Exception as error:
-            run = Run(job.notebook, f"it could not be run: {error!r}\n{traceback.format_exc()}", {})
-        Path(folder, "run").write_bytes(pickle.dumps(run))
+        Path(folder, "run").write_bytes(pickle.dumps(_execute(job, folder)))
         os._exit(0)
 
     for name in set(IMPORTS.findall(job.notebook)) - set(sys.modules):
@@ -90,17 +88,16 @@ def _forked(job: Job, folder: str, jobs: Any, replies: IO[bytes]) -> Run:
     gc.freeze()  # or the first collection in each child would copy every page
     process = multiprocessing.get_context("fork").Process(target=child)
     process.start()
-    patience = min(job.timeout + START_SECONDS, 2e6)  # the most that `wait` takes
-    ended = wait([process.sentinel, jobs], patience)
+    ended = wait([process.sentinel, jobs], min(job.timeout + runner.START_SECONDS, LONGEST_WAIT))
     process.kill()
     process.join()
     if jobs in ended:
-        abandon(folder)
-    end_kernel(folder)
+        runner.abandon(folder)
+    runner.end_kernel(folder)
     with suppress(FileNotFoundError):
         return pickle.loads(Path(folder, "run").read_bytes())  # type: ignore[no-any-return]
-    died = f"the process that ran it died{by_signal(process.exitcode)}"
-    return Run(job.notebook, died if ended else f"timed out after {job.timeout:g} s", {})
+    died = f"the process that ran it died{runner.by_signal(process.exitcode)}"
+    return runner.failed(job, died if ended else f"timed out after {job.timeout:g} s")
 
 
 def _warm_up() -> None:
@@ -111,7 +108,7 @@ def _warm_up() -> None:
     import delaylib as dl
     from delaylib import plotting
 
-    for name in LATE_IMPORTS:
+    for name in ("delaylib.runner.running.kernel", *LATE_IMPORTS):
         importlib.import_module(name)
     dl.iterate(dl.EXAMPLE1.simulate(0).record, dl.EXAMPLE1.model, dl.EM(), 3, 0.1, iterations=1)
     nbformat.writes(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()]))
@@ -133,11 +130,6 @@ if __name__ == "__main__":
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
     if WARM:
         _warm_up()
-    try:
+    with suppress(EOFError, BrokenPipeError):
         serve(*private)
-    except (EOFError, BrokenPipeError):
-        pass
-    except Exception:
-        traceback.print_exc()
-        os._exit(1)  # a plain exit would wait for the thread that reads the input
-    os._exit(0)
+    os._exit(0)  # a plain exit would wait for the thread that reads the input

@@ -23,7 +23,7 @@ class KernelApp(IPKernelApp):
 
 
 def main(folder: str, directory: str, environment: dict[str, str], ready: Any) -> None:
-    """Sends `ready` None once it listens, or else a traceback."""
+    """Start a kernel. Send None down the pipe `ready` once it listens, or else a traceback."""
     try:
         app = _prepare(folder, directory, environment)
     except BaseException:
@@ -39,6 +39,7 @@ def _prepare(folder: str, directory: str, environment: dict[str, str]) -> Any:
     if os.name == "posix":
         os.setpgrp()  # so that whatever the notebook leaves running can be ended with it
         arguments += ["--transport=ipc", f"--ip={folder}/kernel"]
+    # If the process that started the kernel dies, the kernel ends too.
     parent: Any = multiprocessing.parent_process()
     threading.Thread(target=lambda: (parent.join(), abandon(folder)), daemon=True).start()
     multiprocessing.set_start_method(None, force=True)  # the notebook's to choose

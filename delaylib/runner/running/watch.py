@@ -1,4 +1,7 @@
-"""Inside a kernel: which of the user's files the notebook reads, and what they then held."""
+"""Inside a kernel: which of the user's files the notebook reads, and their fingerprints then.
+
+Python's audit hooks (`sys.addaudithook`) report each file that is opened, listed or imported.
+"""
 
 import glob
 import json
@@ -10,27 +13,28 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from delaylib.runner.running.runner import ABSENT, fingerprint
+from delaylib.runner.running.fingerprints import ABSENT, LIBRARY, fingerprint
 
-ROOTS = [str(Path(__file__).parents[2]), sysconfig.get_path("stdlib")]
+ROOTS = [str(LIBRARY), sysconfig.get_path("stdlib")]
 ROOTS += [os.path.join(sys.prefix, name) for name in ("lib", "share")]
 ROOTS += ["/proc", "/sys", "/etc", "/usr/lib", "/usr/share", "/System"]
-NOT_THE_USERS = re.compile(
+INSTALLATION = re.compile(
     "|".join(f"^{re.escape(os.path.join(root, ''))}" for root in ROOTS)
     + r"|[/\\](site-packages|dist-packages|__pycache__)([/\\]|$)"
     + r"|fontlist-v[\w.]+json|\.(nbi|nbc|ttf|otf|ttc)$"  # caches and fonts
     + r"|python3\d+\.zip$|^<frozen "
 )
-GO_BETWEENS = {"os", "genericpath", "pathlib", "glob", "importlib"}
+# Modules that reach the file system on behalf of whoever called them.
+FILE_MODULES = {"os", "genericpath", "pathlib", "glob", "importlib"}
 
 
 class Watch:
-    """Appends to a journal as it goes, so that forked children of the kernel are heard too."""
+    """Appends to a log as it goes, so that the kernel's forked children are recorded too."""
 
-    def __init__(self, journal: Path) -> None:
-        self.journal = journal.open("ab", buffering=0)
+    def __init__(self, log: Path) -> None:
+        self.log = log.open("ab", buffering=0)
         self.seen: dict[str, str | None] = {}
-        self.own: set[str] = set()  # what the run made is no input to it
+        self.created: set[str] = set()  # what the run made is no input to it
 
     def start(self) -> None:
         handlers: dict[str, Any] = {
@@ -68,7 +72,7 @@ class Watch:
         sys.addaudithook(hook)
 
     def find_spec(self, name: str, folders: Any = None, target: Any = None) -> None:
-        """As the last finder, this hears only of the imports that fail."""
+        """As the last finder, this is asked only about the imports that fail."""
         if _asked_by_user():
             for folder in folders or ["."]:
                 for ending in (".py", "/__init__.py"):
@@ -77,12 +81,12 @@ class Watch:
     def _open(self, path: Any, mode: str | None, flags: int) -> None:
         if isinstance(path, str) and path.endswith(".pyc") and "__pycache__" in path:
             importing = sys._getframe(2).f_code.co_name == "get_data"
-            if importing and _users(path.partition("__pycache__")[0] + "module.py"):
+            if importing and _user_path(path.partition("__pycache__")[0] + "module.py"):
                 # Bytecode misses an edit within the same second, and hides the source from us.
                 raise FileNotFoundError(path)
         elif flags & (os.O_WRONLY | os.O_TRUNC | os.O_EXCL):
             self._wrote(path, whole=bool(flags & (os.O_TRUNC | os.O_EXCL)))
-        elif (name := _users(path)) and (os.path.isfile(name) or not os.path.exists(name)):
+        elif (name := _user_path(path)) and (os.path.isfile(name) or not os.path.exists(name)):
             self._read(name)
 
     def _rename(self, source: Any, target: Any, *_: Any) -> None:
@@ -96,34 +100,34 @@ class Watch:
             self._read(path or ".")
 
     def _match(self, root: Any, pattern: Any) -> None:
-        if _asked_by_user() and not self._made(os.path.abspath(root)):
+        if _asked_by_user() and not self._is_output(os.path.abspath(root)):
             self._read(os.path.join(glob.escape(os.path.abspath(root)), os.fsdecode(pattern)))
 
-    def _made(self, name: str) -> bool:
-        return not self.own.isdisjoint([name, *map(str, Path(name).parents)])
+    def _is_output(self, name: str) -> bool:
+        return not self.created.isdisjoint([name, *map(str, Path(name).parents)])
 
     def _read(self, path: Any) -> None:
-        if (name := _users(path)) and name not in self.seen and not self._made(name):
+        if (name := _user_path(path)) and name not in self.seen and not self._is_output(name):
             self.seen[name] = None  # first, since the fingerprint opens it too
             self._note(name, fingerprint(name))
 
     def _wrote(self, path: Any, whole: bool) -> None:
-        if name := _users(path):
+        if name := _user_path(path):
             if whole:
-                self.own.add(name)
+                self.created.add(name)
             if self.seen.get(name) == ABSENT:
                 self._note(name, None)
                 del self.seen[name]
 
     def _note(self, name: str, found: str | None) -> None:
         self.seen[name] = found
-        self.journal.write(json.dumps([name, found]).encode() + b"\n")
+        self.log.write(json.dumps([name, found]).encode() + b"\n")
 
 
-def files_read(journal: Path) -> dict[str, str]:
-    """Each file's first fingerprint in a journal; None there takes an entry back."""
+def files_read(log: Path) -> dict[str, str]:
+    """Each file's first fingerprint in a log; None there cancels an entry."""
     read: dict[str, str] = {}
-    for name, found in map(json.loads, journal.read_bytes().splitlines()):
+    for name, found in map(json.loads, log.read_bytes().splitlines()):
         if found:
             read.setdefault(name, found)
         else:
@@ -131,22 +135,22 @@ def files_read(journal: Path) -> dict[str, str]:
     return read
 
 
-def _users(path: Any) -> str | None:
+def _user_path(path: Any) -> str | None:
     """The absolute path, unless it is a descriptor or belongs to the installation."""
     if not isinstance(path, str | bytes | os.PathLike) or not path:
         return None
     name = os.path.abspath(os.fsdecode(path))
     cell = f"ipykernel_{os.getpid()}" in name  # a traceback looks for a cell's source there
-    return None if cell or NOT_THE_USERS.search(name) else name
+    return None if cell or INSTALLATION.search(name) else name
 
 
 def _asked_by_user() -> bool:
-    """Libraries search folders for plug-ins and settings, which are no input to the run."""
+    """False where a library searches for its plug-ins and settings, which are no input."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
         module = str(frame.f_globals.get("__name__"))
-        if module != __name__ and module.partition(".")[0] not in GO_BETWEENS:
-            return not NOT_THE_USERS.search(frame.f_code.co_filename)
+        if module != __name__ and module.partition(".")[0] not in FILE_MODULES:
+            return not INSTALLATION.search(frame.f_code.co_filename)
         if module.startswith("importlib.metadata"):
             break
         frame = frame.f_back

@@ -15,18 +15,52 @@ import pandas as pd
 from filelock import FileLock, Timeout
 
 from delaylib.disk import write_whole
-from delaylib.runner.running.runner import Run, digest
-from delaylib.runner.sweeping.inputs import Fingerprints, differing
-from delaylib.runner.sweeping.table import as_csv, tabulate
+from delaylib.runner.running.fingerprints import Fingerprints, differing, digest
+from delaylib.runner.running.runner import Run
+from delaylib.runner.sweeping.table import tabulate
 from delaylib.runner.sweeping.values import decode, encode
 
 FORMAT = 2
 
 
 def read_sweep(folder: str | PathLike[str]) -> pd.DataFrame:
-    """Every run that a sweep's folder holds, of any grid, as the table that `sweep` returns.
+    """Read every run that a sweep's folder holds, of any grid.
 
     Nothing is executed or written, so the sweep may still be running.
+
+    Parameters
+    ----------
+    folder : str or path
+        The folder that was given to `sweep` as `out`. Formats 1 and 2 are read.
+
+    Returns
+    -------
+    pandas.DataFrame
+        One row for each stored run, sorted by parameters, with the columns that `sweep` returns.
+        Where a run's grid did not set a parameter, the row shows the notebook's default, or None
+        if that is not a literal or the folder has format 1.
+
+    Raises
+    ------
+    ValueError
+        If the folder has no `sweep.json`, a damaged one, or one of a later format.
+
+    See Also
+    --------
+    sweep : Execute the runs.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import delaylib as dl
+    >>> grid = {"seed": [5, 2], "monte_carlo_runs": 1}
+    >>> with tempfile.TemporaryDirectory() as out:
+    ...     _ = dl.sweep("01", grid, out, jobs=1, table_only=True, progress=False)
+    ...     table = dl.read_sweep(out)
+    >>> table[["seed", "status"]]
+       seed status
+    0     2     ok
+    1     5     ok
     """
     found = Folder(Path(folder))
     if not found.about:
@@ -41,11 +75,12 @@ def read_sweep(folder: str | PathLike[str]) -> pd.DataFrame:
 
 
 def _rank(value: Any) -> tuple[float, str]:
+    """A key that sorts numbers by size, and then all else as text."""
     return (value, "") if isinstance(value, int | float) else (float("inf"), str(value))
 
 
 def run_name(changes: Mapping[str, Any]) -> str:
-    """Of the run that differs from the defaults by `changes`: readable, and then unique."""
+    """The file name of the run that differs from the defaults by `changes`: words, and a hash."""
     words = ",".join(f"{name}={changes[name]}" for name in sorted(changes)) or "defaults"
     unique = digest([json.dumps(encode(sorted(changes.items())))])[:12]
     return re.sub(r"[^\w=,.-]", "_", words, flags=re.ASCII)[:80] + "-" + unique
@@ -53,7 +88,7 @@ def run_name(changes: Mapping[str, Any]) -> str:
 
 @contextmanager
 def locked(path: Path) -> Iterator["Folder"]:
-    """The system frees the lock when its process ends, so a killed sweep can be resumed."""
+    """The folder, for one sweep at a time. The system frees the lock if that sweep is killed."""
     if (path / "results.csv").exists() and not (path / "sweep.json").exists():
         raise ValueError(f"{path} has a results.csv that no sweep wrote; use another folder")
     path.mkdir(parents=True, exist_ok=True)
@@ -72,25 +107,28 @@ class Folder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.read: Fingerprints = {}  # by the runs that are `ok`
+        self.read: Fingerprints = {}  # the files that the `ok` runs read
         self.about = _load(path / "sweep.json") if (path / "sweep.json").exists() else {}
         if self.about and self.about.get("format") not in (1, FORMAT):
             raise ValueError(f"{path} has format {self.about.get('format')}; upgrade delaylib")
 
-    def begin(self, about: dict[str, Any], look: Callable[[list[str]], Fingerprints]) -> None:
-        """Refuse results from other code than `about["code"]`, or other files than `look` finds."""
+    def begin(self, about: dict[str, Any], changed_files: Callable[[], list[str]]) -> None:
+        """Write `about` as sweep.json, unless the stored results come from other code or files.
+
+        `changed_files` names the files in `self.read` that have changed.
+        """
         if self.about.get("format") == 1:
             raise ValueError(
                 f"{self.path} has format 1, which does not say what files its runs read, so they "
                 "cannot be reused. dl.read_sweep still reads them; sweep into another folder"
             )
-        results = False
+        has_results = False
         for run in self.outcomes():
             if not run["cause"]:
-                results = True
+                has_results = True
                 self.read |= run["read"]
-        changed = differing(self.about["code"], about["code"]) if results else []
-        changed += differing(self.read, look(list(self.read)) if self.read else {})
+        changed = differing(self.about["code"], about["code"]) if has_results else []
+        changed += changed_files()
         if self.read and self.about["directory"] != about["directory"]:
             # From another place, the same relative names mean other files.
             changed.append(f"the notebook's folder, which was {self.about['directory']}")
@@ -103,7 +141,7 @@ class Folder:
             for failure in self._stored():  # of other code, and perhaps of other defaults
                 failure.unlink()
                 failure.with_suffix(".ipynb").unlink(missing_ok=True)
-        code = (self.about["code"] if results else {}) | about["code"]  # uninstalled ones too
+        code = (self.about["code"] if has_results else {}) | about["code"]  # uninstalled ones too
         self.about = {"format": FORMAT} | about | {"code": code}
         write_whole(self.path / "sweep.json", json.dumps(self.about, indent=1) + "\n")
         (self.path / "runs").mkdir(exist_ok=True)
@@ -115,7 +153,7 @@ class Folder:
         return filter(None, (self.outcome(path.stem) for path in self._stored()))
 
     def outcome(self, name: str) -> dict[str, Any] | None:
-        """What `keep` stored, and the path of the `notebook`; None if the run has not finished."""
+        """What `store` wrote, and the path of the `notebook`; None if the run has not finished."""
         try:
             found = _load(self.path / "runs" / f"{name}.json")
         except (FileNotFoundError, ValueError):
@@ -132,7 +170,7 @@ class Folder:
                 "before; undo the change to resume, or sweep into another folder"
             )
 
-    def keep(self, name: str, parameters: Mapping[str, Any], run: Run) -> None:
+    def store(self, name: str, parameters: Mapping[str, Any], run: Run) -> None:
         if not run.cause:
             self.refuse_change(differing(self.read, run.read))
             self.read |= run.read
@@ -147,9 +185,6 @@ class Folder:
         write_whole(outcome, json.dumps(stored))
         if run.notebook is not None:
             write_whole(notebook, run.notebook)
-
-    def write_table(self, table: pd.DataFrame) -> None:
-        write_whole(self.path / "results.csv", as_csv(table))
 
 
 def _load(path: Path) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 import ast
 import csv
 import difflib
-import json
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -12,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from delaylib.runner.sweeping.values import FROM_TEXT, encode
+from delaylib.runner.running.notebooks import has_tag
+from delaylib.runner.sweeping.values import FROM_TEXT, as_json
 
-MOST_RUNS = 100_000
+MAX_RUNS = 100_000  # a larger grid is more likely a slip than a plan
 WORDS = {"true": True, "false": False, "none": None, "null": None}
 JSON_WORDS = re.compile(r"""("(?:\\.|[^"\\])*"|'[^']*')|\b(true|false|null)\b""")  # outside quotes
 KINDS = {
@@ -27,9 +27,9 @@ KINDS = {
 }
 
 
-def cell(notebook: Any) -> list[ast.stmt]:
+def _statements(notebook: Any) -> list[ast.stmt]:
     """The statements of the parameters cell."""
-    cells = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())]
+    cells = [cell for cell in notebook.cells if has_tag(cell, "parameters")]
     if len(cells) != 1:
         raise ValueError(
             f"the notebook has {'more than one' if cells else 'no'} cell tagged `parameters`; "
@@ -44,7 +44,7 @@ def cell(notebook: Any) -> list[ast.stmt]:
 def defaults(notebook: Any) -> dict[str, Any]:
     """Each parameter's default; `...` where it is not a literal."""
     found = {}
-    for line in cell(notebook):
+    for line in _statements(notebook):
         targets = _targets(line)
         for node in _names(line):
             if node in targets:
@@ -56,8 +56,8 @@ def defaults(notebook: Any) -> dict[str, Any]:
 
 
 def refuse_derived(notebook: Any, swept: Collection[str]) -> None:
-    """A run's values are set after the cell, so all that it derives keeps the default."""
-    for line in cell(notebook):
+    """Raise if the cell uses a swept name. Values are set after it, so it sees the default."""
+    for line in _statements(notebook):
         targets = _targets(line)
         if targets and all(target.id in swept for target in targets):
             continue
@@ -109,17 +109,18 @@ def checked(grid: Mapping[str, Any], known: Mapping[str, Any]) -> dict[str, list
     for name, values in grid.items():
         default = _default(name, known)
         single = isinstance(values, str | dict) or not isinstance(values, Iterable)
-        given = [values] if single else islice(values, MOST_RUNS + 1)
+        given = [values] if single else islice(values, MAX_RUNS + 1)
         typed = [_typed(name, _plain(value), default) for value in given]
         if not typed:
             raise ValueError(f"{name} has no values; give at least one")
-        axes[name] = list({spelling(value): value for value in typed}.values())
-        if len(typed) > MOST_RUNS or math.prod(map(len, axes.values())) > MOST_RUNS:
-            raise ValueError(f"the grid has more than the limit of {MOST_RUNS:,} runs; thin it out")
+        axes[name] = list({as_json(value): value for value in typed}.values())
+        if len(typed) > MAX_RUNS or math.prod(map(len, axes.values())) > MAX_RUNS:
+            raise ValueError(f"the grid has more than the limit of {MAX_RUNS:,} runs; thin it out")
     return axes
 
 
 def _typed(name: str, value: Any, default: Any) -> Any:
+    """`value` as the type of its default; an error if it is of another kind."""
     if type(default) is float and type(value) is int:
         value = float(value)
     if type(default) in (list, tuple) and isinstance(value, np.ndarray):  # a row of a 2-D grid
@@ -129,7 +130,7 @@ def _typed(name: str, value: Any, default: Any) -> Any:
         if (type(default), type(value)) == (int, float):
             problem += f"; to allow fractions, write the default as {default}.0"
         raise ValueError(problem)
-    if spelling(value) is None:
+    if as_json(value) is None:
         raise ValueError(
             f"{name} is {value!r}; use finite numbers, booleans, text, None, dates, times, paths "
             "or arrays, or lists, tuples or dicts of these"
@@ -137,31 +138,23 @@ def _typed(name: str, value: Any, default: Any) -> Any:
     return value
 
 
-def spelling(value: Any) -> str | None:
-    """The same only for the same value of the same type; None if it cannot be stored."""
-    try:
-        return json.dumps(encode(value), allow_nan=False)
-    except (TypeError, ValueError):
-        return None
-
-
 def parse(assignments: Sequence[str], notebook: Any) -> dict[str, Iterable[Any]]:
     """A grid from the command line's NAME=VALUES."""
     grid: dict[str, Iterable[Any]] = {}
-    known, makers = defaults(notebook), _makers(notebook)
+    known, kinds = defaults(notebook), _constructors(notebook)
     for assignment in assignments:
         name, equals, text = assignment.partition("=")
         if not equals or name in grid:
             raise ValueError(f"{assignment!r}: write each parameter once, as NAME=1,2 or NAME=0:10")
-        default, maker = _default(name, known), makers.get(name, "")
-        if isinstance(default, str) or maker in FROM_TEXT:
+        default, kind = _default(name, known), kinds.get(name, "")
+        if isinstance(default, str) or kind in FROM_TEXT:
             try:
-                grid[name] = [*map(FROM_TEXT.get(maker, str), next(csv.reader([text])) or [""])]
+                grid[name] = [*map(FROM_TEXT.get(kind, str), next(csv.reader([text])) or [""])]
             except ValueError as error:
-                raise ValueError(f"{assignment!r}: each must be a {maker}: {error}") from None
+                raise ValueError(f"{assignment!r}: each must be a {kind}: {error}") from None
         elif set(text) & set("[{("):
-            spelt = JSON_WORDS.sub(lambda m: m[1] or repr(WORDS[m[2]]), text)
-            values = _literal(f"[{spelt}]", None)
+            python = JSON_WORDS.sub(lambda m: m[1] or repr(WORDS[m[2]]), text)
+            values = _literal(f"[{python}]", None)
             if values is None:
                 raise ValueError(f"{assignment!r}: write literals, such as [1,2],[3] or (0,1)")
             wanted = tuple if isinstance(default, tuple) else list
@@ -171,17 +164,18 @@ def parse(assignments: Sequence[str], notebook: Any) -> dict[str, Iterable[Any]]
     return grid
 
 
-def _makers(notebook: Any) -> dict[str, str]:
+def _constructors(notebook: Any) -> dict[str, str]:
     """What each default is a call of: "date" for `start = datetime.date(2024, 1, 31)`."""
     return {
         target.id: ast.unparse(call.func).removesuffix(".fromisoformat").rpartition(".")[2]
-        for line in cell(notebook)
+        for line in _statements(notebook)
         if isinstance(call := getattr(line, "value", None), ast.Call)
         for target in _targets(line)
     }
 
 
 def _values(word: str) -> Iterable[Any]:
+    """What one word of the command line means: a range, a literal, or else text."""
     word = word.strip()
     if re.fullmatch(r"-?\d+:-?\d+(:-?[1-9]\d*)?", word):
         return range(*map(int, word.split(":")))

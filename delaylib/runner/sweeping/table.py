@@ -39,6 +39,7 @@ def _column(values: list[Any]) -> pd.Series:
 
 
 def as_csv(table: pd.DataFrame) -> str:
+    """The text of results.csv, in which a cell of text stays text."""
     safe = table.copy()
     for name, column in table.items():
         if column.dtype.kind == "O":

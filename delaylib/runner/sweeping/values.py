@@ -1,6 +1,7 @@
 """The kinds of value that a parameter can take, as JSON that gives each back as it was."""
 
 import datetime
+import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-# What `str` writes whole, by the name of its type, and how to read it again.
+# The types that `str` writes without loss, by name, and how to read each again.
 FROM_TEXT: dict[str, Callable[[str], Any]] = {
     "date": datetime.date.fromisoformat,
     "time": datetime.time.fromisoformat,
@@ -43,7 +44,16 @@ def encode(value: Any) -> Any:
     return {"kind": kind, "value": text} | zone
 
 
+def as_json(value: Any) -> str | None:
+    """A text that is the same only for one value of one type; None if it cannot be stored."""
+    try:
+        return json.dumps(encode(value), allow_nan=False)
+    except (TypeError, ValueError):
+        return None
+
+
 def decode(stored: Any) -> Any:
+    """The inverse of `encode`."""
     if isinstance(stored, list):
         return [decode(item) for item in stored]
     if not isinstance(stored, dict):
