@@ -29,6 +29,7 @@ dependencies:
   - psutil=7.2.2
   - pytest=9.1.1
   - pytest-xdist=3.8.0
+  - python-fastjsonschema=2.22.2
   - pyyaml=6.0.3
   - pyzmq=27.2.0
   - rich=15.0.0

@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 import yaml
 from packaging.requirements import Requirement
+from typer.testing import CliRunner
+
+from delaylib.cli import app
 
 ROOT = Path(__file__).parents[1]
 
@@ -24,7 +27,7 @@ def test_conda_and_pip_pin_the_same_versions_of_what_pyproject_asks():
     )
     entries = yaml.safe_load((ROOT / "environment.yml").read_text("utf-8"))["dependencies"]
     pins = [entry.split("=") for entry in entries if isinstance(entry, str) and "=" in entry]
-    conda = {name.removesuffix("-base").replace("_", "-"): pin for name, pin in pins}
+    conda = {re.sub("^python-|-base$", "", name).replace("_", "-"): pin for name, pin in pins}
     assert conda.pop("python") in Requirement("python" + project["requires-python"]).specifier
     assert conda == {need.name: locked[need.name] for need in wanted}
     assert all(locked[need.name] in need.specifier for need in wanted)
@@ -48,28 +51,32 @@ def test_what_other_tools_open_in_the_locales_encoding_is_ascii():
         assert (ROOT / name).read_bytes().isascii(), name
 
 
-@pytest.mark.parametrize(
-    ("console", "encoding", "sign"),
-    [
-        ({"PYTHONIOENCODING": "cp1252"}, "cp1252", " ± "),
-        ({"PYTHONIOENCODING": "ascii"}, "ascii", " +/- "),
-        ({"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": "ascii"}, "ascii", " +/- "),
-    ],
-)
-def test_output_survives_a_console_that_is_not_utf8(tmp_path, console, encoding, sign):
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    """A good file, and one whose error must quote a name that is not ASCII."""
+    monkeypatch.chdir(tmp_path)
     rng = np.random.default_rng(0)
     u = rng.normal(size=200)
     y = 2 * np.roll(u, 1) + rng.normal(0, 0.1, 200)
-    np.savetxt(tmp_path / "a.csv", np.c_[u, y], delimiter=",", header="u,y", comments="")
-    (tmp_path / "b.csv").write_text("温度,y\n1,2\n3,4\n", "utf-8")
+    np.savetxt("a.csv", np.c_[u, y], delimiter=",", header="u,y", comments="")
+    Path("b.csv").write_text("温度,y\n1,2\n3,4\n", "utf-8")
 
+
+FIT = ["fit", "--input", "u", "--output", "y", "--order", "1", "--max-delay", "0"]
+
+
+@pytest.mark.parametrize(("encoding", "sign"), [("cp1252", " ± "), ("ascii", " +/- ")])
+def test_output_survives_a_console_that_is_not_utf8(files, encoding, sign):
     def run(*words):
-        command = [sys.executable, "-m", "delaylib", *words]
-        options = {"cwd": tmp_path, "env": os.environ | console, "encoding": encoding}
-        return subprocess.run(command, capture_output=True, **options)
+        return CliRunner(charset=encoding).invoke(app, words, prog_name="delaylib")
 
-    columns = ["--input", "u", "--output", "y", "--order", "1", "--max-delay", "0"]
-    assert sign in run("fit", "a.csv", *columns).stdout
-    assert r"\u6e29\u5ea6" in run("fit", "b.csv", *columns).stderr
+    assert sign in run(*FIT, "a.csv").stdout
+    assert r"\u6e29\u5ea6" in run(*FIT, "b.csv").stderr
     for command in ([], ["reproduce"], ["fit"], ["predict"], ["sweep"]):
         assert "Usage: delaylib" in run(*command, "--help").stdout
+
+
+def test_the_command_runs_in_an_ascii_locale(files):
+    locale = os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONIOENCODING": "ascii"}
+    command = [sys.executable, "-m", "delaylib", *FIT, "a.csv"]
+    assert " +/- " in subprocess.check_output(command, env=locale, encoding="ascii")

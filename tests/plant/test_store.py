@@ -87,7 +87,7 @@ def test_a_nonlinear_model_needs_its_function_again(tmp_path):
 @pytest.mark.parametrize(
     "noise", ["gaussian", "outliers", "autocorrelated", "autocorrelated+outliers"]
 )
-def test_every_pair_of_laws_survives(delays, noise, tmp_path):
+def test_every_pair_of_distributions_survives(delays, noise, tmp_path):
     record = made(lagged)
     fit = dl.fit(record, dl.OutputError(1, 1), 1, delays=delays, noise=noise)
     assert_survives(fit, record, tmp_path / "model.json")
@@ -116,6 +116,11 @@ def test_a_file_of_format_1_gives_its_numbers():
     assert_allclose(plant.predict(u), 92.00305 + step, atol=1e-4)
     pytest.importorskip("control")
     assert plant.to_control().input_labels == ["steam", "feed"]
+
+
+def test_a_file_of_format_1_is_written_again_as_it_was(tmp_path):
+    dl.load(SAVED).save(tmp_path / "again.json")
+    assert (tmp_path / "again.json").read_text("utf-8") == SAVED.read_text("utf-8")
 
 
 def places(value, path=()):
@@ -168,11 +173,27 @@ def test_damage_anywhere_is_one_clear_error(damage, tmp_path):
         (("noise", "correlation"), 0, "correlation"),
         (("noise", "outliers"), 0, "outliers"),
         (("signals", "input_names"), "ab", "damaged"),
+        (("signals", "units"), {"two\nlines": 1}, "units.two lines must be string"),
+        (("signals", "levels"), [1.0], "levels .* shape"),
+        (("covariance", 0, 0), "1", "covariance must hold numbers"),
+        (("theta",), [1.0], "theta has shape"),
+        (("delay_probabilities",), [1.0], "shorter"),
+        (("jitter", "kind"), "Markov", "weights"),
+        (("model", "kind"), "FIR", "order"),
+        (("format",), "other", "delaylib fit --save"),
     ],
 )
 def test_an_impossible_value_is_refused(place, value, message, tmp_path):
     with pytest.raises(ValueError, match=message):
         dl.load(damaged(json.loads(SAVED.read_text()), place, value, tmp_path / "bad.json"))
+
+
+def test_a_number_that_overflows_is_damage(tmp_path):
+    values, path = json.loads(SAVED.read_text()), tmp_path / "bad.json"
+    for place in places(values):
+        path.write_text(damaged(values, place, "?", path).read_text().replace('"?"', "1e999"))
+        with pytest.raises(ValueError, match=r"bad\.json is damaged"):
+            dl.load(path)
 
 
 def test_a_file_that_is_cut_short_or_no_model_is_refused(tmp_path):

@@ -1,18 +1,22 @@
-"""A plant as versioned JSON, with no records and no code."""
+"""A soft sensor as versioned JSON, with no records and no code.
+
+`model.schema.json` describes the file, and checks each entry's type and range. What a schema cannot
+say is checked here: that the arrays' shapes agree, and that probabilities add up to 1.
+"""
 
 import json
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from delaylib.checks import Array, finite, positive, whole
+from delaylib.checks import Array, InputError, finite
 from delaylib.disk import write_whole
-from delaylib.multirate.delays import STEPS, Independent, Markov, Uniform
+from delaylib.multirate.delays import Independent, Markov, Uniform
 from delaylib.multirate.grid import Usual, refuse_size
 from delaylib.multirate.models import FIR, Nonlinear, as_theta
 from delaylib.multirate.noise import Noise
@@ -20,13 +24,18 @@ from delaylib.multirate.output_error import OutputError
 from delaylib.multirate.per_input import PerInput
 from delaylib.multirate.record import MadeUp
 from delaylib.plant.sensor.export import plain
-from delaylib.plant.sensor.plant import Plant
 from delaylib.plant.sensor.signals import Signals
+
+if TYPE_CHECKING:
+    from delaylib.plant.sensor.sensor import SoftSensor
 
 FORMAT, VERSION = "delaylib model", 1
 MOST_PARAMETERS, MOST_BYTES = 2000, 2 * 10**8  # the covariance grows with their square
-DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
-LAWS = {"Independent": Independent, "Uniform": Uniform, "Markov": Markov}
+MOST_LAGS = 10**6  # samples; no fit looks back further
+ROUNDING = 1e-6  # by which a sum of probabilities may miss 1
+DAMAGE = (ValueError, TypeError, ArithmeticError, RecursionError)
+CLASSES = (FIR, OutputError, Nonlinear, Independent, Uniform, Markov, Noise, Signals)
+FIELDS = ("model", "theta", "offset", "delay_probabilities", "jitter", "noise", "signals")
 
 
 class Stored(NamedTuple):
@@ -36,16 +45,22 @@ class Stored(NamedTuple):
     findings: dict[str, str]
 
 
-def _values(plant: Plant) -> dict[str, Any]:
-    values = {"format": FORMAT, "version": VERSION}
-    values |= {field.name: plain(getattr(plant, field.name)) for field in fields(Plant)[:-1]}
-    values |= plain(Stored(*(getattr(plant.doubts, name) for name in Stored._fields)))
-    return values | {"named": not isinstance(plant.signals.input_names, MadeUp)}
+def _entries(sensor: "SoftSensor") -> dict[str, Any]:
+    """The file's entries, in its order, from a sensor's fields. `_fields` is the way back."""
+    entries = {name: getattr(sensor, name) for name in FIELDS}
+    return entries | {name: getattr(sensor.doubts, name) for name in Stored._fields}
 
 
-def save(plant: Plant, path: Path) -> None:
-    refuse_size("the parameters", len(plant.theta), "store theta itself", MOST_PARAMETERS)
-    text = json.dumps(_values(plant), indent=2, ensure_ascii=False, allow_nan=False)
+def _fields(entries: dict[str, Any]) -> dict[str, Any]:
+    doubts = Stored(*(entries[name] for name in Stored._fields))
+    return {name: entries[name] for name in FIELDS} | {"doubts": doubts}
+
+
+def save(sensor: "SoftSensor", path: Path) -> None:
+    refuse_size("the parameters", len(sensor.theta), "store theta itself", MOST_PARAMETERS)
+    named = not isinstance(sensor.signals.input_names, MadeUp)
+    values = plain({"format": FORMAT, "version": VERSION, **_entries(sensor), "named": named})
+    text = json.dumps(values, indent=2, ensure_ascii=False, allow_nan=False)
     # A list of numbers on each line. A string cannot match, since its line breaks are escaped.
     write_whole(
         path, re.sub(r"\[\n[-+.,\de\s]+\]", lambda row: " ".join(row[0].split()), text) + "\n"
@@ -60,107 +75,83 @@ def _reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
     except DAMAGE as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        cause = " ".join(str(error).removeprefix("data.").split())
         raise ValueError(f"{path} is damaged, or no saved model: {cause}") from None
 
 
+@cache
+def _validator() -> Any:
+    import fastjsonschema
+
+    schema = Path(__file__).with_name("model.schema.json").read_text("utf-8")
+    return fastjsonschema.compile(json.loads(schema))
+
+
 def read(path: Path, **functions: Any) -> dict[str, Any]:
-    """The fields of a `Plant`."""
+    """The fields of a `SoftSensor`."""
     with _reading(path):
         refuse_size("its bytes", path.stat().st_size, "it is no saved model", MOST_BYTES)
-        values = json.loads(path.read_text("utf-8-sig"))
+        # NaN and Infinity are not JSON. As complex numbers, they fail every type of the schema.
+        values = json.loads(path.read_text("utf-8-sig"), parse_constant=complex)
         if not isinstance(values, dict) or values.get("format") != FORMAT:
-            raise ValueError("it was not written by `save`")
-        version = whole("version", values["version"], 1)
-        nonlinear = version == VERSION and values["model"]["kind"] == "Nonlinear"
-    if version != VERSION:
+            raise ValueError("it was written neither by `save` nor by `delaylib fit --save`")
+        _validator()(values)
+    if (found := values["version"]) > VERSION:
         raise ValueError(
-            f"{path} has format version {version}, newer than {VERSION}; update delaylib"
+            f"{path} has format version {found}, newer than {VERSION}; update delaylib"
         )
+    nonlinear = values["model"]["kind"] == "Nonlinear"
     if nonlinear and not functions["function"]:
-        raise ValueError(
-            f"{path} holds a nonlinear model; its function is not stored, so pass function= again"
-        )
+        cause = f"{path} holds a nonlinear model, whose function is not stored"
+        raise InputError(cause, "pass function= again", "it can be used only from Python")
     if functions["function"] and not nonlinear:
         raise ValueError(f"{path} holds a linear model; leave function out")
     with _reading(path):
-        parsed = _parsed(values, functions)
-        # Nothing may have been converted, or filled in by a default.
-        for name, value in _values(Plant(**parsed)).items():
-            if value != values[name]:
-                raise ValueError(f"{name} lacks an entry, or has one of the wrong type")
-    return parsed
+        return _fields(_parsed(values, functions))
 
 
-def _model(kind: str, functions: dict[str, Any], **values: Any) -> Any:
+def _built(kind: str, **values: Any) -> Any:
+    """The object that `plain` made this dictionary of."""
     if kind == "PerInput":
-        return PerInput(*(one and _model(functions={}, **one) for one in values["models"]))
-    if kind == "Nonlinear":
-        return Nonlinear(**functions, **values)
-    return {"FIR": FIR, "OutputError": OutputError}[kind](**values)
+        return PerInput(*(one and _built(**one) for one in values["models"]))
+    return next(one for one in CLASSES if one.__name__ == kind)(**values)
 
 
-def _array(values: dict[str, Any], name: str, *shape: int, most: float = np.inf) -> Array:
-    """With `most`, its entries must lie from 0 to that."""
-    array = finite(name, values[name])
-    if array.shape != shape or (most < np.inf and not ((array >= 0) & (array <= most)).all()):
-        raise ValueError(f"{name} is out of range, or its shape is not {shape}")
-    return array
+def _array(values: dict[str, Any], name: str, *shape: int) -> Array:
+    if (array := np.array(values[name])).shape != shape or array.dtype.kind not in "if":
+        raise ValueError(f"{name} must hold numbers, in the shape {shape}")
+    return finite(name, array)
 
 
-def _chances(values: dict[str, Any], name: str, count: int) -> Array:
-    if abs((chances := _array(values, name, count, most=1 + 1e-9)).sum() - 1) > 1e-6:
+def _probabilities(name: str, values: list[float]) -> Array:
+    if abs(sum(values) - 1) > ROUNDING:
         raise ValueError(f"{name} does not add up to 1")
-    return chances
+    return np.array(values, float)
 
 
 def _parsed(values: dict[str, Any], functions: dict[str, Any]) -> dict[str, Any]:
-    model = _model(functions=functions, **values["model"])
-    seen, law, noise = values["signals"], values["jitter"], values["noise"]
-    inputs, delays = len(seen["input_names"]), len(law["probabilities"])
-    refuse_size("the lags", model.reach, "no fit has so many", 10**6)
+    """The entries of a file that follows the schema, as objects and arrays."""
+    model = _built(**values["model"], **(functions if functions["function"] else {}))
+    refuse_size("the lags", model.reach, "no fit has so many", MOST_LAGS)
+    signals, jitter = values["signals"], values["jitter"]
+    inputs = len(signals["input_names"])
     theta = as_theta("theta", values["theta"], model, inputs)
-    chances = [_chances(law, "probabilities", delays)]
-    chances += [_chances(law, "weights", len(STEPS) + 1)] if law["kind"] == "Markov" else []
-    shares = (
-        None if noise[name] is None else positive(name, _array(noise, name, most=1 - 1e-9)[()])
-        for name in ("outliers", "correlation")
-    )
-    usual = seen["usual"]
-    signals = Signals(
-        (tuple if values["named"] else MadeUp)(map(str, seen["input_names"])),
-        str(seen["output_name"]),
-        tuple(map(str, seen["time_names"])),
-        {name: str(unit) for name, unit in seen["units"].items()},
-        positive("sample_time", seen["sample_time"]),
-        str(seen["time_unit"]),
-        bool(seen["flat"]),
-        _array(seen, "levels", inputs),
-        _array(seen, "spreads", inputs),
-        _array(seen, "memories", inputs, most=1 - 1e-12),
-        Usual(
-            positive("gap", usual["gap"]),
-            float(_array(usual, "middle")),
-            positive("width", usual["width"]),
-        ),
-    )
-    doubts = Stored(
-        _array(values, "covariance", len(theta) + 1, len(theta) + 1),
-        _array(values, "gain_stderr", len(model.blocks(inputs))),
-        float(_array(values, "timing", most=1e6)),
-        {name: str(text) for name, text in values["findings"].items()},
-    )
-    if (doubts.covariance.diagonal() < 0).any():
+    covariance = _array(values, "covariance", len(theta) + 1, len(theta) + 1)
+    if (covariance.diagonal() < 0).any():
         raise ValueError("covariance has a negative variance")
-    return {
+    if len(values["delay_probabilities"]) < len(jitter["probabilities"]):
+        raise ValueError("delay_probabilities is shorter than the jitter's probabilities")
+    jitter |= {name: _probabilities(name, jitter[name]) for name in jitter.keys() - {"kind"}}
+    signals |= {name: _array(signals, name, inputs) for name in ("levels", "spreads", "memories")}
+    signals["input_names"] = (tuple if values["named"] else MadeUp)(signals["input_names"])
+    signals |= {"time_names": tuple(signals["time_names"]), "usual": Usual(**signals["usual"])}
+    return values | {
         "model": model,
         "theta": theta,
-        "offset": float(_array(values, "offset")),
-        "delay_probabilities": _chances(
-            values, "delay_probabilities", max(delays, len(values["delay_probabilities"]))
-        ),
-        "jitter": LAWS[law["kind"]](*chances),
-        "noise": Noise(positive("std", noise["std"]), *shares),
-        "signals": signals,
-        "doubts": doubts,
+        "delay_probabilities": _probabilities("delay_probabilities", values["delay_probabilities"]),
+        "jitter": _built(**jitter),
+        "noise": _built(**values["noise"]),
+        "signals": _built(**signals),
+        "covariance": covariance,
+        "gain_stderr": _array(values, "gain_stderr", len(model.blocks(inputs))),
     }
