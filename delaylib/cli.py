@@ -12,11 +12,12 @@ from typing import Annotated, Any, Literal
 
 import typer
 from typer import Argument, Option
-from typer.core import TyperCommand, TyperGroup
+from typer.core import TyperCommand
 
 import delaylib as dl
+from delaylib.checks import InputError
 from delaylib.disk import refuse_target
-from delaylib.plant.remedies import ERRORS, as_options
+from delaylib.plant.remedies import as_options
 
 # An escape among digits would be misread: 0–3 as 0\u20133.
 _IN_ASCII = str.maketrans({"±": "+/-", "–": "-", "−": "-", "…": "...", "θ": "theta", "σ": "sigma"})
@@ -27,25 +28,20 @@ def _spell(error: Any) -> tuple[str, int]:
     return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
-class _AnyConsole(TyperGroup):
-    """Spells out what the console cannot encode, for every command and its help."""
-
-    def main(self, *args: Any, **kwargs: Any) -> Any:
-        codecs.register_error("delaylib", _spell)
-        for stream in (sys.stdout, sys.stderr):
-            if isinstance(stream, io.TextIOWrapper):
-                stream.reconfigure(errors="delaylib")
-        return super().main(*args, **kwargs)
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
 
-app = typer.Typer(
-    cls=_AnyConsole,
-    help="System identification from slow, randomly late outputs and from weak inputs.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-)
+@app.callback()
+def _before_any_command() -> None:
+    """System identification from slow, randomly late outputs and from weak inputs."""
+    codecs.register_error("delaylib", _spell)  # for what the console cannot encode
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="delaylib")
 
+
+# The options that `fit` and `predict` hand to `read_record` as they are.
+READING = ("output", "time", "dayfirst", "decimal", "timezone", "held", "encoding", "keep_codes")
 DayFirst = Annotated[bool | None, Option(help="Whether 01/02 is 1 February.")]
 Decimal = Annotated[str | None, Option(help="The decimal mark, . or ,")]
 Timezone = Annotated[str | None, Option(help="Of local times: Europe/Paris.")]
@@ -55,11 +51,12 @@ Encoding = Annotated[str, Option(help="Of a text file.")]
 
 
 @contextmanager
-def _plain_errors(words: dict[str, str]) -> Iterator[None]:
+def _plain_errors() -> Iterator[None]:
     try:
         yield
     except (ValueError, OSError) as error:
-        print(f"error: {as_options(str(error), words)}", file=sys.stderr)
+        message = error.for_command() if isinstance(error, InputError) else error
+        print(f"error: {message}", file=sys.stderr)
         raise typer.Exit(1) from None
 
 
@@ -78,7 +75,7 @@ def reproduce(
     """Execute the notebooks and rebuild every figure, table and claim."""
     from delaylib.runner.rebuilding.reproduce import reproduce
 
-    with _plain_errors({}):
+    with _plain_errors():
         rebuilt = reproduce(notebooks or (), out, pdf=format == "pdf")
     print(f"Rebuilt {rebuilt.figures} figures and {rebuilt.tables} tables in {rebuilt.out}.")
     if rebuilt.moved:
@@ -102,6 +99,7 @@ class _SeveralInputs(TyperCommand):
 
 @app.command(cls=_SeveralInputs)
 def fit(
+    context: typer.Context,
     file: Annotated[Path, Argument(help="A CSV, TSV or xlsx table.")],
     inputs: Annotated[list[str], Option("--input", help="The input columns.")],
     output: Annotated[str, Option(help="The output column.")],
@@ -115,7 +113,7 @@ def fit(
     noise: Annotated[
         str, Option(help="auto, gaussian, outliers, autocorrelated or autocorrelated+outliers.")
     ] = "auto",
-    iterations: Annotated[int, Option(help="The limit on each run of the loop.")] = 1000,
+    iterations: Annotated[int, Option(help="The limit on each EM run.")] = 1000,
     dayfirst: DayFirst = None,
     decimal: Decimal = None,
     timezone: Timezone = None,
@@ -131,11 +129,9 @@ def fit(
     from delaylib.compendium import own_data
     from delaylib.plant.commands import split_off
 
-    reading: dict[str, Any] = {"output": output, "time": time, "held": held, "encoding": encoding}
-    reading |= {"dayfirst": dayfirst, "decimal": decimal, "timezone": timezone}
-    reading["keep_codes"] = keep_codes
-    laws: dict[str, Any] = {"delays": delays, "noise": noise, "iterations": iterations}
-    with _plain_errors(ERRORS), warnings.catch_warnings():
+    reading = {name: context.params[name] for name in READING}
+    options: dict[str, Any] = {"delays": delays, "noise": noise, "iterations": iterations}
+    with _plain_errors(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit has not converged")  # the output says so
         if report:  # before a fit that may take long
             refuse_target("the report", report, (".html", ".htm"), file, second_file)
@@ -144,7 +140,7 @@ def fit(
         model = own_data.model_from(order, dead_time, denominator)
         record = dl.read_record(file, second_file, inputs=[*inputs, *(setpoint or ())], **reading)
         record, setpoints = split_off(record, len(inputs))
-        result = dl.fit(record, model, max_delay, setpoints=setpoints, **laws)
+        result = dl.fit(record, model, max_delay, setpoints=setpoints, **options)
         print(json.dumps(result.to_dict()) if as_json else as_options(result.summary()))
         _print_notes(record.notes if as_json else ())
         if save:
@@ -163,6 +159,7 @@ def _print_notes(notes: Iterable[str]) -> None:
 
 @app.command(cls=_SeveralInputs)
 def predict(
+    context: typer.Context,
     model: Annotated[Path, Argument(help="A model that `fit --save` wrote.")],
     file: Annotated[Path, Argument(help="A CSV, TSV or xlsx table.")],
     out: Annotated[Path, Option(help="The CSV to write: the time, value and std.")],
@@ -182,12 +179,10 @@ def predict(
     """Estimate the quantity at every sample, corrected by any outputs in the files."""
     from delaylib.plant.commands import predict
 
-    reading: dict[str, Any] = {"time": time, "inputs": inputs, "output": output, "held": held}
-    reading |= {"dayfirst": dayfirst, "decimal": decimal, "timezone": timezone}
-    reading["keep_codes"] = keep_codes
-    with _plain_errors(ERRORS):
+    reading = {name: context.params[name] for name in READING}
+    with _plain_errors():
         refuse_target("the result", out, (".csv",), model, file, second_file)
-        record = predict(model, file, second_file, out, encoding=encoding, **reading)
+        record = predict(model, file, second_file, out, inputs=inputs, **reading)
     _print_notes(record.notes)
     print(f"{len(record.u):,} estimates, corrected by {len(record.y):,} outputs: {out}")
 
@@ -207,7 +202,7 @@ def sweep(
     """Execute a notebook for every combination of values. Repeat the command to resume."""
     from delaylib.runner.sweeping.sweep import parse_grid, sweep
 
-    with _plain_errors({}):
+    with _plain_errors():
         options: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "timeout": timeout}
         table = sweep(notebook, parse_grid(notebook, values), out, table_only=table_only, **options)
     failed = table[table.status == "failed"]

@@ -5,8 +5,6 @@ import json
 import re
 import shutil
 import subprocess
-import sys
-from dataclasses import replace
 from html.parser import HTMLParser
 from pathlib import Path
 
@@ -20,7 +18,7 @@ import delaylib as dl
 from delaylib.cli import app
 from delaylib.compendium import own_data
 
-SAVED = Path(__file__).parent / "fitting" / "saved" / "format1.json"
+SAVED = Path(__file__).parent / "plant" / "saved" / "format1.json"
 TAPS = [1.0, -0.5, 0.4, 0.8]
 COLUMNS = ["--input", "a", "b", "--output", "y", "--time", "t"]
 MODEL = ["--order", "2", "--max-delay", "1"]
@@ -136,7 +134,7 @@ def test_a_fit_that_has_not_converged_says_so(file):
         ("data.csv --output purity", "purity"),
         ("data.csv --order 0", "order"),
         ("data.csv --order 90", "too few outputs"),
-        ("data.csv --dead-time 3", "needs --order"),
+        ("data.csv --dead-time 3", "give --order"),
         ("data.csv --max-delay -1", "--max-delay"),
         ("data.csv --max-delay 1000000000", "--max-delay"),
         ("data.csv --delays uniform", "give the range"),
@@ -159,21 +157,20 @@ def test_an_error_is_a_line_or_two(file, tmp_path, words, cause):
     assert len(result.stderr.splitlines()) <= 2
 
 
+@pytest.mark.filterwarnings("error")  # a user would see it on the console
 def test_a_report_stands_alone_and_names_stay_text(table, tmp_path):
     names = ["<script>alert(1)</script>", "$x$ {a} $\\frac$ 温度", 'it\'s "y" **&amp;** <b>']
     source, target = tmp_path / "a&lt;b {c} 'd'.csv", tmp_path / "page.html"
     table.set_axis(["t", *names], axis=1).to_csv(source, index=False)
-    command = [sys.executable, "-X", "utf8", "-c", "from delaylib.cli import app; app()", "fit"]
-    command += [source.name, "--input", *names[:2], "--output", names[2], "--time", "t", *MODEL]
-    command += ["--report", target.name]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, encoding="utf-8", check=False)
-    assert (run.returncode, run.stderr) == (0, "")
+    columns = ["--input", *names[:2], "--output", names[2], "--time", "t"]
+    run = fit(str(source), *columns, *MODEL, "--report", str(target))
+    assert (run.exit_code, run.stderr) == (0, "")
 
     page = Page(target)
     assert run.stdout.strip() in page.text
     assert all(name in page.text for name in [*names, source.name])
-    for stray in ("import ", "plant.csv", "Series M", "Warning:", "url(", "@import"):
-        assert stray not in page.text
+    for unwanted in ("import ", "plant.csv", "Series M", "Warning:", "url(", "@import"):
+        assert unwanted not in page.text
     frame = {"html", "head", "meta", "title", "style", "body", "h1", "h2", "div", "section"}
     prose = {"p", "ul", "li", "em", "strong", "code", "pre", "img"}
     prose |= {"table", "thead", "tbody", "tr", "th", "td"}
@@ -197,10 +194,12 @@ def test_a_report_needs_no_kernel_and_no_second_fit(file, tmp_path, monkeypatch)
     assert (tmp_path / "page.html").read_bytes() == earlier
 
 
-def test_the_table_has_the_digits_that_its_interval_needs():
+def test_the_table_has_the_digits_that_its_interval_needs(tmp_path):
     plant = dl.load(SAVED)
     assert "<td>1.491 % per t/h</td><td>1.4819 to 1.5004</td>" in plant._repr_html_()
-    sure = replace(plant, doubts=plant.doubts._replace(gain_stderr=np.full(2, 1e-5)))
+    values = json.loads(SAVED.read_text()) | {"gain_stderr": [1e-5, 1e-5]}
+    (tmp_path / "sure.json").write_text(json.dumps(values))
+    sure = dl.load(tmp_path / "sure.json")
     assert re.search(r"1\.4911[12]\d to 1\.4911[56]\d<", sure._repr_html_())
 
 
@@ -316,4 +315,4 @@ def test_a_code_is_missing_unless_it_is_kept(file, table):
     table.assign(a=table["a"].mask(table["t"] == 299, -9999)).to_csv(file, index=False)
     words = (file, *COLUMNS, *MODEL)
     assert "-9999" in fit(*words).stdout
-    assert "-9999" not in fit(*words, "--keep-codes").stdout
+    assert all(as_json(*words, "--keep-codes")["used"])

@@ -5,19 +5,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from delaylib.checks import InputError, whole
 from delaylib.multirate.models import FIR, Model
 from delaylib.multirate.output_error import OutputError
 from delaylib.multirate.record import Record, time_scale
 
-STRETCHES = 480
+STRETCHES = 480  # into which a record is cut for drawing: about one for every two pixels
 
 
 def model_from(order: int | None, dead_time: int | None, denominator: int) -> Model | None:
     """The model that these options describe; None leaves it to `fit`."""
     if order is None:
         if dead_time is not None or denominator:
-            raise ValueError("a dead time or a denominator needs an order too; give it, or neither")
+            cause = "a dead time or a denominator needs an order too"
+            raise InputError(cause, "give it, or neither", "give --order, or neither")
         return None
+    whole("order", order, 1)  # OutputError would call it the numerator
     dead_time = 1 if dead_time is None else dead_time
     return OutputError(order, denominator, dead_time) if denominator else FIR(order, dead_time)
 

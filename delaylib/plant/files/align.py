@@ -5,13 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from delaylib.checks import Array
+from delaylib.checks import Array, InputError
 from delaylib.plant.files.clock import Clock
 
 MAX_VALUES = 10**8  # samples times inputs
-SLACK = 0.25  # how far a step may be from whole samples
-WINDOW = 20  # steps over which slack must not add up
-FEW = 0.1  # the share of rows that may be out of step
+SLACK = 0.25  # samples: how far a step may be from a whole number of them
+WINDOW = 20  # steps over which timing errors must not add up
+IRREGULAR = 0.1  # the share of rows that may lie between the sampling instants
 
 
 def _timed(clock: Clock, columns: list[pd.Series], notes: list[str]) -> tuple[Array, Array]:
@@ -20,8 +20,8 @@ def _timed(clock: Clock, columns: list[pd.Series], notes: list[str]) -> tuple[Ar
     filled = np.any([column.notna() for column in columns], axis=0)
     if (lost := filled & np.isnan(times)).any():
         where, names = clock.quote(clock.times.index[lost][0]), (c.name for c in columns)
-        unclear = clock.times.index[lost].isin(clock.unclear).any()
-        cause = " that the change of the clocks leaves clear" if unclear else ""
+        ambiguous = clock.times.index[lost].isin(clock.ambiguous).any()
+        cause = " that the change of the clocks leaves clear" if ambiguous else ""
         notes.append(f"{lost.sum()} row(s) of {', '.join(names)} have no time{cause} ({where}).")
     places = np.flatnonzero(filled & ~lost)
     places = places[np.argsort(times[places], kind="stable")]
@@ -35,9 +35,11 @@ def _distinct(clock: Clock, column: pd.Series, places: Array, times: Array) -> A
     again = np.diff(times[known], prepend=-np.inf) == 0
     for k in np.flatnonzero(again & (np.diff(values[known], prepend=0) != 0))[:1]:
         one, other = column.index[places[known[k - 1 : k + 1]]]
-        raise ValueError(
+        raise InputError(
             f"{clock.quote(other)} as in row {one}, but {column.name} is {column[other]:.15g} and "
-            f"there {column[one]:.15g}; keep one, or give timezone= if the clocks went back"
+            f"there {column[one]:.15g}",
+            "keep one, or give timezone= if the clocks went back",
+            "keep one, or give --timezone if the clocks went back",
         )
     return np.compress(~again, known)
 
@@ -50,7 +52,7 @@ def _uneven(clock: Clock, row: int, apart: float, step: float) -> ValueError:
 
 
 def _regular(clock: Clock, places: Array, times: Array) -> Array:
-    """Which rows keep the logger's beat. It may restart at any phase, and log events between."""
+    """Which rows lie on the sampling instants. A logger may restart, and log events between."""
     steps, everything = np.diff(times), np.ones(len(times), bool)
     if not steps.any():
         raise ValueError(f"{clock.table.name} has inputs at fewer than two times; give more rows")
@@ -73,15 +75,15 @@ def _regular(clock: Clock, places: Array, times: Array) -> Array:
     sure = moments[np.r_[single, False] | np.r_[False, single]]
     before = np.r_[np.nan, sure][np.searchsorted(sure, moments)]
     after = np.r_[sure, np.nan][np.searchsorted(sure, moments, side="right")]
-    beats = np.array([moments - before, after - moments]) / step
-    miss = pd.Series(np.fmin(*abs(beats - np.rint(beats))))
-    alone = np.fmin(*beats) > 1 + SLACK  # within a pause, where half of all times fit by chance
+    periods = np.array([moments - before, after - moments]) / step
+    miss = pd.Series(np.fmin(*abs(periods - np.rint(periods))))
+    alone = np.fmin(*periods) > 1 + SLACK  # within a pause, where half of all times fit by chance
     miss = miss[miss <= np.where(alone, np.clip(4 * np.median(error), 0.05, SLACK), SLACK)]
     sample = np.cumsum(np.diff(moments[miss.index], prepend=-np.inf) >= step / 2)
     kept = np.isin(np.arange(len(moments)), miss.groupby(sample).idxmin())
     counts = np.diff(moments[kept]) / step
     restarts = (abs(counts - np.rint(counts)) > SLACK) & (counts < WINDOW)
-    if (~kept).sum() + restarts.sum() > max(2, FEW * len(moments)):
+    if (~kept).sum() + restarts.sum() > max(2, IRREGULAR * len(moments)):
         k = int(np.argmax(~single))
         raise _uneven(clock, clock.times.index[places[np.argmax(which == k + 1)]], steps[k], step)
     return np.take(kept, which)
@@ -108,9 +110,9 @@ def _grid(clock: Clock, rows: Array, times: Array, inputs: int) -> tuple[Array, 
     for k in np.flatnonzero(abs(drift[WINDOW:] - drift[:-WINDOW]) > 2 * SLACK)[:1]:
         raise _uneven(clock, rows[k + 1], steps[k], step)
     # The shortest decimal that the scatter of the times allows: 0.1, not 0.10000003.
-    doubt = step * max(2 * abs(slip).max() * np.sqrt(1 + (~single).sum()), 1e-4) / single.sum()
+    error = step * max(2 * abs(slip).max() * np.sqrt(1 + (~single).sum()), 1e-4) / single.sum()
     tidy = (float(f"{step:.{digits}g}") for digits in range(1, 18))
-    return np.r_[0, counts.cumsum()].astype(np.intp), next(s for s in tidy if abs(s - step) < doubt)
+    return np.r_[0, counts.cumsum()].astype(np.intp), next(s for s in tidy if abs(s - step) < error)
 
 
 class Inputs(NamedTuple):
@@ -121,30 +123,30 @@ class Inputs(NamedTuple):
 
 def lay_inputs(clock: Clock, inputs: list[pd.Series], notes: list[str]) -> Inputs:
     """What is left out goes to `notes`."""
-    places, knots = _timed(clock, inputs, notes)
+    places, instants = _timed(clock, inputs, notes)
     rows = clock.times.index.to_numpy()[places]
-    if not (regular := _regular(clock, places, knots)).all():
+    if not (regular := _regular(clock, places, instants)).all():
         where = clock.quote(rows[regular.argmin()])
         notes.append(f"{(~regular).sum()} row(s) of inputs at odd times are left out ({where}).")
-        places, knots, rows = places[regular], knots[regular], rows[regular]
-    grid, step = _grid(clock, rows, knots, len(inputs))
+        places, instants, rows = places[regular], instants[regular], rows[regular]
+    grid, step = _grid(clock, rows, instants, len(inputs))
     u = np.full((grid[-1] + 1, len(inputs)), np.nan)
     for k, column in enumerate(inputs):
         keep = _distinct(clock, column, places, grid)
         u[grid[keep], k] = column.to_numpy()[places[keep]]
     if unknown := len(np.unique(np.flatnonzero(np.isnan(u)) // len(inputs))):
         notes.append(f"{unknown} of {len(u)} samples lack an input; nothing is filled in.")
-    return Inputs(u, step, np.interp(np.arange(len(u)), grid, knots))
+    return Inputs(u, step, np.interp(np.arange(len(u)), grid, instants))
 
 
-def _on_the_beat(exact: Array, nearest: Array) -> Array:
+def _synchronous(exact: Array, nearest: Array) -> Array:
     """Which outputs to keep. Frequent ones, if moved to a sample, would pass for jitter."""
     off, shared = exact - nearest, np.diff(nearest) == 0
     if len(off) < 10 or (spacing := np.median(np.diff(exact))) > 1 + SLACK:
         return np.ones(len(off), bool)
     if (np.r_[shared, False] | np.r_[False, shared]).mean() <= 0.5:
         logged = abs(off) < 1e-6  # by the inputs' logger, whose odd rows are left out
-        return np.asarray(logged | (logged.mean() < 1 - FEW))
+        return np.asarray(logged | (logged.mean() < 1 - IRREGULAR))
     # The shift settles a tie in the same way at every sample.
     best = pd.Series(abs(off - spacing / 8)).groupby(nearest).idxmin().to_numpy()
     best = best[abs(off[best] - np.median(off[best])) <= max(0.51 * spacing, 0.02)]
@@ -155,7 +157,7 @@ def place_outputs(
     inputs: Inputs, slow: Clock, output: pd.Series, held: bool | None, notes: list[str]
 ) -> tuple[Array, Array]:
     """y, and its positions in u."""
-    u, step, knots = inputs
+    u, step, instants = inputs
     places, times = _timed(slow, [output], notes)
     keep = _distinct(slow, output, places, times)
     places, times = places[keep], times[keep]
@@ -163,24 +165,25 @@ def place_outputs(
     new = np.diff(y, prepend=y[:1]) != 0
     dense = len(y) > 2 * np.count_nonzero(np.diff(times) > 1.5 * step)
     if held is None and len(y) >= 10 and new.mean() < (0.6 if dense else 0.25):
-        raise ValueError(
+        raise InputError(
             f"{slow.table.quote(output, output.index[places[1 + new[1:].argmin()]])} again, one of "
-            f"{(~new[1:]).sum()} repeats in {len(y)} values; give held=True if each result is "
-            "repeated until the next, or held=False if all are measurements"
+            f"{(~new[1:]).sum()} repeats in {len(y)} values",
+            "give held=True if each result is repeated until the next, or held=False if not",
+            "give --held if each result is repeated until the next, or --no-held if not",
         )
     if held:  # the first value was measured at some time before the file begins
         notes.append(f"{(~new).sum()} held value(s) of {output.name} are left out.")
         y, times = y[new], times[new]
 
     exact = np.interp(
-        times, np.r_[knots[0] - step, knots, knots[-1] + step], np.arange(-1, len(u) + 1)
+        times, np.r_[instants[0] - step, instants, instants[-1] + step], np.arange(-1, len(u) + 1)
     )
     nearest = np.floor(exact + 0.501)  # halfway goes to the later sample, whatever the rounding
     inside = (nearest >= 0) & (nearest < len(u))
     if outside := (~inside).sum():
         notes.append(f"{outside} output(s) outside the inputs' span are left out.")
     y, exact, nearest = y[inside], exact[inside], nearest[inside]
-    kept = _on_the_beat(exact, nearest)
+    kept = _synchronous(exact, nearest)
     if between := (~kept).sum():
         notes.append(f"{between} output(s) between input samples are left out; those on them stay.")
     if moved := (abs(exact - nearest)[kept] > 0.1).sum():

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from delaylib.checks import Array
+from delaylib.checks import Array, InputError
 from delaylib.plant.files.dates import (
+    any_format,
     as_text,
     iso,
     joined,
     packing,
     refuse_packed,
     sample_of,
-    spelled,
     unpacked,
 )
 from delaylib.plant.files.table import Table
@@ -34,7 +34,7 @@ class Clock:
     times: pd.Series  # seconds for date-times; NaN where a row has none
     kind: str
     zone: Any = None  # in which the file's times are written, if they have one
-    unclear: Any = ()  # the rows whose local time comes twice, or never
+    ambiguous: Any = ()  # the rows whose local time comes twice, or never
 
     def moments(self, times: Array) -> Any:
         """The way back: from `times` to numbers or date-times like the file's."""
@@ -53,18 +53,17 @@ def _offset(stamp: str) -> Any:
 
 
 def _universal(table: Table, text: pd.Series, dates: pd.Series, timezone: str) -> pd.Series:
-    """Local times in UTC, or NaT where a change of the clocks leaves them in doubt."""
+    """Local times in UTC, or NaT where a change of the clocks makes them ambiguous."""
     dates = dates[:: 1 if dates.iloc[0] <= dates.iloc[-1] else -1]
     try:
         moments = dates.dt.tz_localize(timezone, ambiguous="NaT", nonexistent="NaT")
     except (LookupError, ValueError, OSError):
-        raise ValueError(f"timezone is {timezone!r}; name a zone, such as Europe/Paris") from None
-    doubt = moments.isna()
-    if not doubt.any():
-        return moments.dt.tz_convert(None)
+        remedy = "name a zone, such as Europe/Paris"
+        raise InputError(f"is {timezone!r}", remedy, argument="timezone") from None
+    unknown = moments.isna()
     steps = dates.diff()
     logged = steps[steps > 0 * HOUR].median() <= HOUR
-    for _, night in dates[doubt].groupby([(~doubt).cumsum()[doubt], dates[doubt].dt.date]):
+    for _, night in dates[unknown].groupby([(~unknown).cumsum()[unknown], dates[unknown].dt.date]):
         # The hour that autumn repeats is told apart where the rows go back, once.
         back = night.diff() < 0 * HOUR
         if logged and not back.any():
@@ -73,8 +72,8 @@ def _universal(table: Table, text: pd.Series, dates: pd.Series, timezone: str) -
         placed = night.dt.tz_localize(timezone, ambiguous=summer, nonexistent="NaT")
         if placed.isna().any() and (logged or night.nunique() > 1):
             raise ValueError(
-                f"{table.quote(text, night.index[0])}, a time that the clocks skip with "
-                f"timezone={timezone!r}; check the zone, or write the times with their UTC offsets"
+                f"{table.quote(text, night.index[0])}, a time that the clocks skip in "
+                f"{timezone}; check the zone, or write the times with their UTC offsets"
             )
         if back.sum() == 1:
             moments[night.index] = placed
@@ -108,12 +107,12 @@ def read_clock(
         text = text[filled & text.str.contains(r"\d[-/.: ]\w|\d{4}")]
         if text.empty:
             raise ValueError(f"{table.name} has no row with a time and a value; check {names}")
-        parsed = iso(text) or spelled(table, text, dayfirst)
+        parsed = iso(text) or any_format(table, text, dayfirst)
     dates, zoned = parsed
     if timezone and not zoned:
         dates = _universal(table, text, dates, timezone)
     zone = timezone or (zoned and _offset(text.iloc[0])) or None
     seconds = (dates - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(seconds=1)
     kind = f"date-times with{'' if zoned or timezone else 'out'} a zone"
-    unclear = dates.index[dates.isna()]
-    return Clock(table, stamps, seconds.reindex(stamps.index), kind, zone, unclear)
+    ambiguous = dates.index[dates.isna()]
+    return Clock(table, stamps, seconds.reindex(stamps.index), kind, zone, ambiguous)

@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from delaylib.checks import InputError
 from delaylib.plant.files.table import Table
 
 ZONE = re.compile(r"(Z|[+-]\d\d(:?\d\d)?)$")
@@ -25,8 +26,8 @@ PACKED = {
     rf"{YEAR}-?(00[1-9]|0[1-9]\d|[12]\d\d|3[0-5]\d|36[0-6])": r"\1-\2",
     rf"([0-3]?\d){DAY}{YEAR}": r"\1/\2/\3",
 }
-DOUBTFUL = dict.fromkeys(("%y%m%d", "%d%m%y", "%m%d%y", "%H%M%S", "%Y%m%d"), 1)
-DOUBTFUL |= {"%y%m%d%H": 1, "%y%m%d%H%M": 1, "%y%m%d%H%M%S": 1, "%Y%m": 100}
+AMBIGUOUS = dict.fromkeys(("%y%m%d", "%d%m%y", "%m%d%y", "%H%M%S", "%Y%m%d"), 1)
+AMBIGUOUS |= {"%y%m%d%H": 1, "%y%m%d%H%M": 1, "%y%m%d%H%M%S": 1, "%Y%m": 100}
 PERIODS = {rf"^{YEAR} ?M(\d\d?)$": r"\1-\2", rf"^(Q[1-4])[ -]?{YEAR}$": r"\2\1"}
 ELAPSED = r"\d{1,5} days?"  # as a workbook's [h]:mm is printed
 SERIAL_ZERO = pd.Timestamp("1899-12-30", tz="UTC")  # from which spreadsheets count days
@@ -62,7 +63,7 @@ def packing(sample: pd.Series) -> str | None:
 def refuse_packed(table: Table, numbers: pd.Series) -> None:
     """Numbers whose gaps close when they are read as 23-01-30 or 14:05 are no plain count."""
     head = numbers[:2000].dropna()
-    for form, scale in DOUBTFUL.items():
+    for form, scale in AMBIGUOUS.items():
         whole = np.unique(np.floor(head.to_numpy() * scale + 1e-6))
         width = len(SERIAL_ZERO.strftime(form))
         if len(whole) < 3 or not np.ptp(steps := np.diff(whole)):
@@ -164,9 +165,10 @@ def _midnights(
     if (first > 12).any() or (second > 12).any():
         dayfirst = (first > 12).any()
     elif dayfirst is None and (unclear := (first != second) & (fields[1] != ".")).any():
-        raise ValueError(
-            f"{table.quote(stamps, unclear.idxmax())}, which may have the day or the month first; "
-            "give dayfirst=True or dayfirst=False"
+        raise InputError(
+            f"{table.quote(stamps, unclear.idxmax())}, which may have the day or the month first",
+            "give dayfirst=True or dayfirst=False",
+            "give --dayfirst or --no-dayfirst",
         )
     midnights = pd.to_datetime(
         days.replace("", "1970-01-01").replace(PERIODS, regex=True), **LENIENT
@@ -189,7 +191,7 @@ def _ordered(dates: pd.Series) -> bool:
     return bool(dates.is_monotonic_increasing or dates.is_monotonic_decreasing)
 
 
-def spelled(table: Table, stamps: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, bool]:
+def any_format(table: Table, stamps: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, bool]:
     """Any other spelling. Each distinct day and each distinct time of day is read once."""
     parts = stamps.str.strip().str.extract(DAY_AND_HOUR).fillna("")
     days, hours = parts[0].drop_duplicates(), parts[1].drop_duplicates()

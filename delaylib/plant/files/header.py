@@ -40,9 +40,18 @@ def _is_label(cell: str) -> bool:
     return cell.strip()[:1].isalpha()
 
 
-def unit_of(header: list[str], below: Rows, place: int) -> str:
+def places_of(source: str, header: list[str], names: list[str]) -> dict[str, int]:
+    """The position of each of `names` that the header has."""
+    keys = list(map(name_key, header))
+    for name in names:
+        if (count := keys.count(name_key(name))) > 1:
+            raise ValueError(f"{source} has {count} columns {name!r}; rename all but one")
+    return {name: keys.index(name_key(name)) for name in names if name_key(name) in keys}
+
+
+def unit_of(head: Rows, place: int) -> str:
     """From brackets that end the heading, or from a row of units right under it."""
-    row = next((row for row in below if any(row)), [])
+    header, row = head[0], next(filter(any, head[1:]), [])
     if bracketed := re.search(r"[(\[]([^()\[\]]+)[)\]]\s*$", header[place]):
         return bracketed[1].strip()
     if place >= len(row) or any(re.match(r"\W*\d(?!/[^\W\d])", cell) for cell in row):

@@ -2,20 +2,22 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from delaylib.checks import InputError
 from delaylib.multirate.codes import without_codes
 from delaylib.multirate.record import Record, name_key
-
-if TYPE_CHECKING:
-    import pandas as pd
+from delaylib.plant.files.align import lay_inputs, place_outputs
+from delaylib.plant.files.clock import read_clock
+from delaylib.plant.files.table import Table, frame_table, is_timed, read_table
 
 
 def read_record(
-    path: "str | PathLike[str] | pd.DataFrame",
-    second_path: "str | PathLike[str] | pd.DataFrame | None" = None,
+    path: str | PathLike[str] | pd.DataFrame,
+    second_path: str | PathLike[str] | pd.DataFrame | None = None,
     *,
     inputs: str | Sequence[str],
     output: str | None = None,
@@ -28,23 +30,70 @@ def read_record(
     output_optional: bool = False,
     keep_codes: bool = False,
 ) -> Record:
-    """Read one table with a mostly empty output column, or two files joined on `time`.
+    """Read fast inputs and a slow output from one table, or from two that are joined on time.
 
-    Files are CSV, TSV or xlsx. `time` names a column of numbers or date-times, or several
-    (a date and a time of day; a name for each file). Missing inputs become NaN, and the record's
-    `notes` count what was left out. An ambiguous file raises ValueError, which asks for one of:
-    `dayfirst` for 01/02/2024; `decimal` ("." or ",") for 1,234; `timezone` ("Europe/Paris") for
-    local times; `held`, whether the output column repeats each result until the next. Without
-    `output`, or with `output_optional` and no such values, the record has no outputs.
+    The inputs are grid on an evenly spaced grid, and each output goes to the nearest sample.
+    Nothing is interpolated. Where a file can be read in two ways, the error names the argument
+    that settles it.
 
-    A DataFrame may stand for either file, and its DatetimeIndex for the time column. A code such
-    as −9999, far from its column's other values, is missing unless `keep_codes`.
+    Parameters
+    ----------
+    path : str, path or DataFrame
+        A CSV, TSV or xlsx file, or a DataFrame. A single table has a row for each sample, and an
+        output column that is empty between the results.
+    second_path : str, path or DataFrame, optional
+        A second table, where the inputs and the output are apart. The two may come in either order.
+    inputs : str or sequence of str
+        The names of the input columns. Letter case and surrounding spaces do not matter.
+    output : str, optional
+        The name of the output column. Without it, the record has no outputs.
+    time : str or sequence of str, optional
+        The column of numbers or date-times. Give several for a date and a time of day, largest
+        unit first, or where two tables name it differently. The default is a DataFrame's
+        ``DatetimeIndex``; with none, rows are taken as evenly spaced and oldest first.
+    dayfirst : bool, optional
+        Whether 01/02/2024 is 1 February. It is needed only if no date in the file settles that.
+    decimal : {".", ","}, optional
+        The decimal mark. It is needed only if the file leaves a number such as 1,234 ambiguous.
+    timezone : str, optional
+        The zone of date-times that have no UTC offset, such as ``"Europe/Paris"``.
+    held : bool, optional
+        Whether the output column repeats each result until the next. If True, only the changes
+        are kept; if False, every value is. By default a column that mostly repeats is refused.
+    encoding : str, default "utf-8-sig"
+        The encoding of a text file.
+    output_optional : bool, default False
+        Accept an output column with no usable value, or a single table that lacks the column.
+    keep_codes : bool, default False
+        Take codes for a missing value, such as −9999 far from the other values, as measurements.
+
+    Returns
+    -------
+    Record
+        Its ``u`` has shape (L,) for one input and (L, inputs) for several, with NaN where a value
+        is missing. ``y`` and ``times``, the outputs' positions in ``u``, have shape (N,). Values
+        keep the file's units. ``sample_time`` is in seconds for date-times, in the column's own
+        unit for numbers, and 1 with no time column. ``notes`` counts what was left out or moved.
+
+    Raises
+    ------
+    ValueError
+        If a file cannot be read, lacks a column, is ambiguous or too large, or its inputs are not
+        evenly spaced. The message gives the remedy and, where there is one, the row.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import delaylib as dl
+    >>> minutes = pd.date_range("2024-05-14 08:00", periods=5, freq="min")
+    >>> fast = pd.DataFrame({"time": minutes, "steam": [12.0, 12.5, None, 13.0, 12.8]})
+    >>> lab = pd.DataFrame({"time": minutes[[1, 4]], "purity": [92.1, 92.6]})
+    >>> record = dl.read_record(fast, lab, inputs="steam", output="purity", time="time")
+    >>> record.times.tolist(), record.y.tolist(), record.sample_time
+    ([1, 4], [92.1, 92.6], 60.0)
+    >>> record.notes
+    ('1 of 5 samples lack an input; nothing is filled in.',)
     """
-    # These load pandas, which `import delaylib` must not.
-    from delaylib.plant.files.align import lay_inputs, place_outputs
-    from delaylib.plant.files.clock import read_clock
-    from delaylib.plant.files.table import Table, frame_table, is_timed, read_table
-
     inputs = [inputs] if isinstance(inputs, str) else list(inputs)
     stamps = [time] if isinstance(time, str) else list(time or ())
     paths: list[Any] = [path] if second_path is None else [path, second_path]
@@ -54,9 +103,9 @@ def read_record(
     if not inputs or len(set(map(name_key, names))) < len(names):
         raise ValueError(f"the columns are {names}; name at least one input, and no column twice")
     if decimal not in (None, ".", ","):
-        raise ValueError(f"decimal is {decimal!r}; it must be '.' or ','")
+        raise InputError(f"is {decimal!r}", "it must be '.' or ','", argument="decimal")
     if second_path is not None and not stamps:
-        raise ValueError("time is None; two files are joined on time, so name their time column")
+        raise InputError("is left out", "name the column that joins the two files", argument="time")
 
     labels = ["the frame"] if len(paths) == 1 else ["the first frame", "the second frame"]
     tables = [
@@ -79,7 +128,7 @@ def read_record(
 
     notes: list[str] = []
 
-    def numbers(table: Table, name: str, needed: bool = True) -> "pd.Series":
+    def numbers(table: Table, name: str, needed: bool = True) -> pd.Series:
         column = table.numbers(name, notes, needed)
         if not keep_codes:
             column[:] = without_codes(name, column.to_numpy(), notes)
@@ -90,15 +139,16 @@ def read_record(
     values = [numbers(fast, name) for name in inputs]
     clocks = [read_clock(table, stamps, dayfirst, timezone) for table in tables]
     if clocks[0].kind != clocks[-1].kind:
-        raise ValueError(
-            f"{fast.name} has {clocks[0].kind} and {slow.name} has {clocks[-1].kind}; write both "
-            "alike, or give timezone= for the date-times that have no zone"
+        raise InputError(
+            f"{fast.name} has {clocks[0].kind} and {slow.name} has {clocks[-1].kind}",
+            "write both alike, or give timezone= for the date-times that have no zone",
+            "write both alike, or give --timezone for the date-times that have no zone",
         )
-    u, step, knots = laid = lay_inputs(clocks[0], values, notes)
-    moments, y, times = clocks[0].moments(knots), np.empty(0), np.empty(0)
+    u, step, instants = grid = lay_inputs(clocks[0], values, notes)
+    moments, y, times = clocks[0].moments(instants), np.empty(0), np.empty(0)
     if output is not None and output in slow.cells:
         measured = numbers(slow, output, slow.cells[output].notna().any() and not output_optional)
-        y, times = place_outputs(laid, clocks[-1], measured, held, notes)
+        y, times = place_outputs(grid, clocks[-1], measured, held, notes)
         if measured.notna().any() and not (len(y) or output_optional):
             span = "" if moments is None else f", from {moments[0]} to {moments[-1]}"
             raise ValueError(

@@ -2,7 +2,6 @@
 
 import csv
 import re
-from dataclasses import dataclass, field
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,29 +9,31 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from delaylib.checks import InputError
 from delaylib.multirate.record import name_key
-from delaylib.plant.files.header import Sheet, unit_of
+from delaylib.plant.files.header import Sheet, places_of, unit_of
 from delaylib.plant.files.numerals import PLAIN, readings, split_unit
 from delaylib.plant.files.text import read_text
 
 MAX_TEXT_BYTES, MAX_WORKBOOK_BYTES = 10**9, 10**8
 
 
-@dataclass(frozen=True)
 class Table:
-    name: str
-    header: list[str]
-    cells: pd.DataFrame
-    decimal: str | None  # as the user gave it
-    usual: str  # the decimal mark of the first rows
-    units: dict[str, str]
-    formats: dict[str, str] = field(default_factory=dict)  # of a workbook's cells that are dates
-    fillers: dict[str, str] = field(default_factory=dict)  # the text that a column's NaN stands for
+    """Those of the columns `names` that a sheet has. `decimal` is the mark that the user gave."""
+
+    def __init__(self, source: str, sheet: Sheet, names: list[str], decimal: str | None) -> None:
+        self.name, self.sheet, self.decimal = source, sheet, decimal
+        self.places = places_of(source, sheet.head[0], names)
+        self.cells = pd.DataFrame({n: sheet.body[k] for n, k in self.places.items()}, copy=False)
+        units = {name.strip(): unit_of(sheet.head, k) for name, k in self.places.items()}
+        self.units = {name: unit for name, unit in units.items() if unit.strip("-–")}
 
     def require(self, names: list[str]) -> None:
         for name in names:
             if name not in self.cells:
-                listed = ", ".join(repr(cell) for cell in self.header if cell)[:500] or "none"
+                listed = (
+                    ", ".join(repr(cell) for cell in self.sheet.head[0] if cell)[:500] or "none"
+                )
                 raise ValueError(f"{self.name} has no column {name!r}; its columns are {listed}")
 
     def quote(self, column: Any, row: Any) -> str:
@@ -40,13 +41,14 @@ class Table:
 
     def numbers(self, name: str, notes: list[str], needed: bool = True) -> pd.Series:
         """A column as floats, with NaN for a cell that is empty or holds no number."""
-        column = self.cells[name]
+        column, place = self.cells[name], self.places[name]
+        usual = self.decimal or self.sheet.decimal
         if column.dtype.kind in "mMc":  # pandas would give a date's count of ticks
             column = column.astype(object).map(str, na_action="ignore")
         values = pd.to_numeric(column, errors="coerce").astype(float)
         rest = column[~np.isfinite(values) & column.notna()].astype(str)
         odd = rest.unique()
-        if column.dtype.kind == "O" and (self.usual == "," or re.search(r"\d", "".join(odd))):
+        if column.dtype.kind == "O" and (usual == "," or re.search(r"\d", "".join(odd))):
             text = column[[isinstance(cell, str) for cell in column.to_numpy()]]
             codes, spellings = pd.factorize(text)
             spellings = [spelling.translate(PLAIN) for spelling in spellings]
@@ -56,50 +58,30 @@ class Table:
             point, comma, marks = readings(spellings)
             # Only the user may take a lone mark for thousands: a wrong guess is 1000 times off.
             for k in () if self.decimal else np.flatnonzero(abs(point - comma) > 0):
-                if {*marks, self.usual} != {self.usual} or self.usual not in spellings[k]:
-                    raise ValueError(
+                if {*marks, usual} != {usual} or usual not in spellings[k]:
+                    raise InputError(
                         f"{self.quote(column, text.index[codes == k][0])}, which may be "
-                        f"{point[k]:g} or {comma[k]:g}; give decimal='.' or decimal=','"
+                        f"{point[k]:g} or {comma[k]:g}",
+                        "give decimal='.' or decimal=','",
+                        "give --decimal '.' or --decimal ','",
                     )
-            if self.usual == ",":
+            if usual == ",":
                 point, comma = comma, point
             values[text.index] = np.where(np.isnan(point), comma, point)[codes]
         values[rest.index[np.isinf(values[rest.index])]] = np.nan
         bad = rest[values[rest.index].isna() & ~rest.isin([k for k in odd if not k.strip()])]
         count = len(bad)
-        if name in self.fillers and (filled := column.isna()).any():
+        if (word := self.sheet.fillers.get(place)) and (filled := column.isna()).any():
             count += filled.sum()
-            bad = bad if len(bad) else pd.Series(self.fillers[name], [filled.idxmax()], name=name)
+            bad = bad if len(bad) else pd.Series(word, [filled.idxmax()], name=name)
         first = f" ({self.quote(bad, bad.index[0])})" if count else ""
         if needed and values.isna().all():
-            form = self.formats.get(name)
+            form = self.sheet.formats.get(place)
             remedy = f"change its format from {form!r} to a number" if form else "check the column"
             raise ValueError(f"{self.name} has no number under {name!r}{first}; {remedy}")
         if first:
             notes.append(f"{count} cell(s) of {name} hold no number and are left out{first}.")
         return values
-
-
-def _named(source: str, sheet: Sheet, names: list[str], decimal: str | None) -> Table:
-    """Those of the columns `names` that the sheet has."""
-    (header, *below), found = sheet.head, {}
-    for name in names:
-        places = [k for k, cell in enumerate(header) if name_key(cell) == name_key(name)]
-        if len(places) > 1:
-            raise ValueError(f"{source} has {len(places)} columns {name!r}; rename all but one")
-        if places:
-            found[name] = places[0]
-    units = {name.strip(): unit_of(header, below, k) for name, k in found.items()}
-    return Table(
-        source,
-        header,
-        pd.DataFrame({name: sheet.body[k] for name, k in found.items()}, copy=False),
-        decimal,
-        decimal or sheet.decimal,
-        {name: unit for name, unit in units.items() if unit.strip("-–")},
-        {name: sheet.formats[k] for name, k in found.items() if k in sheet.formats},
-        {name: sheet.fillers[k] for name, k in found.items() if k in sheet.fillers},
-    )
 
 
 def read_table(
@@ -117,11 +99,14 @@ def read_table(
 
             sheet = read_workbook(path, names)
         else:
-            sheet = read_text(path, names, decimal, encoding)
+            with path.open(encoding=encoding, errors="replace") as text:
+                sheet = read_text(text, names, decimal)
+    except InputError as error:
+        raise InputError(f"cannot read {path}: {error.cause}", *error.args[1:]) from None
     except (OSError, ValueError, LookupError, csv.Error) as error:
         reason = " ".join((getattr(error, "strerror", None) or str(error)).split())
         raise ValueError(f"cannot read {path}: {reason}") from None
-    return _named(path.name, sheet, names, decimal)
+    return Table(path.name, sheet, names, decimal)
 
 
 def is_timed(source: Any) -> bool:
@@ -148,7 +133,7 @@ def frame_table(
     if is_timed(frame) and keys.isdisjoint(map(name_key, stamps)):
         columns.append((stamps[0], frame.index))
     body = pd.DataFrame({k: _plain(column) for k, (_, column) in enumerate(columns)}, copy=False)
-    return _named(source, Sheet([[label for label, _ in columns]], body), names, decimal)
+    return Table(source, Sheet([[label for label, _ in columns]], body), names, decimal)
 
 
 def _plain(column: Any) -> pd.Series:

@@ -4,11 +4,12 @@ import csv
 import re
 import warnings
 from itertools import islice
-from pathlib import Path
 from statistics import mode
+from typing import TextIO
 
 import pandas as pd
 
+from delaylib.checks import InputError
 from delaylib.plant.files.header import HEAD, Rows, Sheet, find_header
 from delaylib.plant.files.numerals import readings
 
@@ -30,11 +31,13 @@ def _split(lines: list[str], sep: str) -> tuple[Rows, list[int]]:
     return rows, starts
 
 
-def read_text(path: Path, names: list[str], decimal: str | None, encoding: str) -> Sheet:
-    with path.open(encoding=encoding, errors="replace") as file:
-        lines = list(islice(file, HEAD))
+def read_text(file: TextIO, names: list[str], decimal: str | None) -> Sheet:
+    lines = list(islice(file, HEAD))
     if "\0" in "".join(lines):
-        raise ValueError("it is not UTF-8 text; save it as CSV or xlsx, or give encoding='utf-16'")
+        remedy = "save it as CSV or xlsx, or give "
+        raise InputError(
+            "it is not UTF-8 text", remedy + "encoding='utf-16'", remedy + "--encoding utf-16"
+        )
     splits = {sep: _split(lines, sep) for sep in ",;\t|"}
     heads = {sep: rows for sep, (rows, _) in splits.items()}
     sep, top = find_header(heads, names)[0]
@@ -53,13 +56,11 @@ def read_text(path: Path, names: list[str], decimal: str | None, encoding: str) 
     # A column of text is slow, so a word that fills most of one is read as its only NaN.
     usual = (mode([row[k] for row in rows if len(row) > k] or [""]) for k in range(width))
     fillers = {k: word for k, word in enumerate(usual) if word in FILLERS}
-    with (
-        path.open(encoding=encoding, errors="replace") as file,
-        warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning),
-    ):
-        # pandas miscounts lines that have stray quotes, or that end in a carriage return alone.
-        for _ in range(splits[sep][1][top]):
-            file.readline()
+    # pandas miscounts lines that have stray quotes, or that end in a carriage return alone.
+    file.seek(0)
+    for _ in range(splits[sep][1][top]):
+        file.readline()
+    with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
         body = pd.read_csv(
             file,
             sep=sep,

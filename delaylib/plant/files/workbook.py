@@ -15,8 +15,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.styles.numbers import STRIP_RE, is_date_format, is_timedelta_format
 from openpyxl.utils.datetime import from_excel
 
-from delaylib.multirate.record import name_key
-from delaylib.plant.files.header import HEAD, Rows, Sheet, find_header
+from delaylib.plant.files.header import HEAD, Rows, Sheet, find_header, places_of
 
 
 @contextmanager
@@ -65,8 +64,7 @@ def read_workbook(path: Path, names: list[str]) -> Sheet:
     for other, _ in others:
         if other != title:
             raise ValueError(f"sheets {title!r} and {other!r} match alike; save one on its own")
-    wanted = set(map(name_key, names))
-    places = [k for k, cell in enumerate(heads[title][top]) if name_key(cell) in wanted]
+    places = list(places_of("it", heads[title][top], names).values())
     cells: dict[int, dict[int, Any]] = {place: {} for place in places}
     formats, blank = {}, set()
     with _opened(path, stored=True) as book:

@@ -1,4 +1,3 @@
-import json
 import re
 
 import numpy as np
@@ -7,11 +6,8 @@ import pytest
 from numpy.testing import assert_array_equal
 from openpyxl import Workbook
 from scipy.signal import lfilter
-from typer.testing import CliRunner
 
 import delaylib as dl
-from delaylib.cli import app
-from delaylib.plant.remedies import as_options
 
 ROWS = 200
 U, Y = np.random.default_rng(0).normal(size=(2, ROWS)).round(4)
@@ -150,7 +146,7 @@ def test_34_plain_counts_stay_numbers(read, start, step):
         [HALVES.date, HALVES.strftime("%H.%M")],
     ],
 )
-def test_34_doubtful_times_are_refused(read, parts):
+def test_34_ambiguous_times_are_refused(read, parts):
     times = {f"t{k}": part for k, part in enumerate(parts)}
     with pytest.raises(ValueError, match=r"row \d+: .*write .* like"):
         read(VALUES.assign(**times), time=list(times))
@@ -174,7 +170,7 @@ def test_35_rows_at_odd_times_are_left_out_and_counted(read, seed, restart, jitt
     assert record.notes[0].startswith("12 row(s) of inputs at odd times")
 
 
-def test_35_times_with_no_beat_are_refused(read):
+def test_35_unevenly_spaced_times_are_refused(read):
     with pytest.raises(ValueError, match="not evenly"):
         read(VALUES.assign(t=np.random.default_rng(0).uniform(10, 50, ROWS).cumsum()))
 
@@ -213,7 +209,7 @@ def test_36_lab_results_at_any_hour_are_all_kept(read):
 
 @pytest.mark.parametrize("order", [1, -1])
 @pytest.mark.parametrize(
-    ("day", "doubtful"),
+    ("day", "ambiguous"),
     [
         ("2024-10-27", ["02:30"]),
         ("2024-10-27", ["02:10", "02:40"]),
@@ -221,16 +217,16 @@ def test_36_lab_results_at_any_hour_are_all_kept(read):
         ("2024-03-31", ["02:30"]),
     ],
 )
-def test_41_lab_samples_in_doubt_are_left_out_and_counted(read, day, doubtful, order):
+def test_41_ambiguous_lab_samples_are_left_out_and_counted(read, day, ambiguous, order):
     t = pd.date_range(day, periods=ROWS, freq="10min", tz="Europe/Paris").tz_localize(None)
     fast, lab = pd.DataFrame({"t": t, "u": U}), pd.DataFrame({"t": t, "y": Y})[::25]
-    extra = pd.DataFrame({"t": pd.to_datetime([f"{day} {hour}" for hour in doubtful]), "y": 9})
+    extra = pd.DataFrame({"t": pd.to_datetime([f"{day} {hour}" for hour in ambiguous]), "y": 9})
     lab = pd.concat([lab, extra]).sort_values("t")
     record = read(fast[::order], lab[::order], timezone="Europe/Paris")
     assert_array_equal(record.u, U)
     assert_array_equal(record.y, Y[::25])
     assert_array_equal(record.times, np.arange(0, ROWS, 25))
-    assert re.match(rf"{len(doubtful)} row\(s\) of y .*clocks", record.notes[0])
+    assert re.match(rf"{len(ambiguous)} row\(s\) of y .*clocks", record.notes[0])
 
 
 def test_41_a_logger_is_placed_by_its_order_and_a_wrong_zone_is_refused(read):
@@ -239,49 +235,3 @@ def test_41_a_logger_is_placed_by_its_order_and_a_wrong_zone_is_refused(read):
     assert list(record.stamps) == list(t)
     with pytest.raises(ValueError, match="clocks skip"):
         read(VALUES.assign(t=HOURS + pd.Timedelta(days=90)), timezone="Europe/Paris")
-
-
-def command(tmp_path, frame, words):
-    frame.to_csv(tmp_path / "max_delay.csv", index=False)
-    start = ["fit", str(tmp_path / "max_delay.csv"), "--input", "u", "--output", "y", "--time", "t"]
-    return CliRunner().invoke(app, start + words.split())
-
-
-PLAIN = VALUES.assign(t=HOURS)
-
-
-@pytest.mark.parametrize(
-    ("frame", "words", "remedy"),
-    [
-        (PLAIN.assign(y=np.arange(ROWS) // 9), "", "--held if .* or --no-held if"),
-        (PLAIN.assign(t=DAYS[2:10].repeat(25).strftime("%d/%m/%Y")), "", "or --no-dayfirst"),
-        (PLAIN.assign(u="1,234"), "", "^error: max_delay.csv.* --decimal ','"),
-        (PLAIN.assign(t=HOURS.floor("2h")), "", "give --timezone if"),
-        (PLAIN, "--timezone Mars", "--timezone is 'Mars'"),
-        (PLAIN, "--max-delay -1", "--max-delay is -1"),
-        (PLAIN, "--order 0 --denominator 1", "--order is 0"),
-        (PLAIN, "--order 2 --dead-time -1", "--dead-time is -1"),
-        (PLAIN, "--order 2 --dead-time 900", "--max-delay reach"),
-        (PLAIN, "--iterations -1", "--iterations is -1"),
-        (PLAIN, "--delays uniform", "--delays is 'uniform' but --max-delay"),
-    ],
-)
-def test_42_errors_name_options(tmp_path, frame, words, remedy):
-    error = command(tmp_path, frame, words).stderr
-    assert re.search(remedy, error)
-    assert not re.search(r"\w=", error)
-
-
-def test_42_advice_can_be_typed(tmp_path):
-    frame = PLAIN.assign(y=lfilter([0, 1, 0.8, -0.6], 1, U) + 0.05 * Y)
-    summary = " ".join(command(tmp_path, frame, "--order 1 --max-delay 0").stdout.split())
-    advice = re.search(r"try ((?:--[\w-]+ \d+ )+)with (--max-delay \d+)", summary)
-    found = json.loads(command(tmp_path, frame, f"{advice[1]} {advice[2]} --json").stdout)
-    assert found["gains"][0] == pytest.approx(1.2, abs=0.05)
-
-
-def test_42_every_model_is_offered_in_the_commands_words():
-    model = dl.OutputError(1, 2, dead_time=3)
-    assert as_options(f"try {model}") == "try --order 1 --denominator 2 --dead-time 3"
-    for other in (dl.PerInput(model, None), dl.FIR(60, smooth=True)):
-        assert as_options(f"try {other};") == "try the model chosen without --order;"

@@ -1,7 +1,5 @@
 import re
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -9,10 +7,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 
-from delaylib.plant.files import align, table
-from delaylib.plant.files.read import read_record
+from delaylib import read_record
+from delaylib.plant.files import align, table  # a seam: only their size limits are lowered
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 COLUMNS = {"inputs": ["steam", "feed"], "output": "purity", "time": "time"}
 rng = np.random.default_rng(0)
 U = np.column_stack([rng.normal(1200, 300, 60).round(2), rng.normal(0, 3, 60).round(3)])
@@ -105,6 +103,12 @@ def test_a_workbook_with_a_cover_sheet_and_a_title(tmp_path):
     check(read_record(tmp_path / "plant.xlsx", **COLUMNS))
 
 
+def test_a_workbook_with_two_columns_of_one_name_is_refused(tmp_path):
+    CLEAN.assign(Feed=1).to_excel(tmp_path / "plant.xlsx")
+    with pytest.raises(ValueError, match=r"plant\.xlsx.* has 2 columns 'feed'"):
+        read_record(tmp_path / "plant.xlsx", **COLUMNS)
+
+
 def test_no_time_column_and_one_input(read):
     check(read(CLEAN, time=None), 1, "samples")
     record = read(text(changed(5, "steam", None)[["steam", "purity"]]), inputs="steam", time=None)
@@ -138,7 +142,7 @@ def test_gaps_are_unknown_and_counted(read):
 
 
 @pytest.mark.parametrize("jitter", [0, 0.004])
-def test_dust_and_jitter_do_not_add_up_over_a_long_file(read, jitter):
+def test_rounding_and_jitter_do_not_add_up_over_a_long_file(read, jitter):
     k = np.arange(100_000)
     time = np.cumsum(np.full(len(k), 0.1)) + np.random.default_rng(1).uniform(0, jitter, len(k))
     frame = pd.DataFrame({"time": time, "steam": k, "feed": 0, "purity": k})
@@ -214,11 +218,6 @@ def test_size_limits(read, monkeypatch, module, limit):
     monkeypatch.setattr(module, limit, 100)
     with pytest.raises(ValueError, match="split"):
         read(CLEAN)
-
-
-def test_importing_the_reader_loads_no_pandas():
-    code = "import sys, delaylib.plant.files.read; sys.exit('pandas' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 def test_the_plant_export_is_what_its_script_makes():
