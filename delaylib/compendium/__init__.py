@@ -1,1 +1,1 @@
-"""The notebooks' side: set-ups, reporting and running."""
+"""The notebooks' side: the papers' set-ups, reporting and paths."""

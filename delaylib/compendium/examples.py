@@ -21,17 +21,46 @@ from delaylib.multirate.steps import EM, Step
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fits:
-    """One algorithm on several records. Each array has a row per record."""
+    """The result of `Example.fits`: one algorithm on several records.
+
+    Attributes
+    ----------
+    traces : list of Trace
+        The run on each record.
+    estimates : ndarray, shape (records, parameters)
+        The last θ of each run.
+    errors : ndarray, shape (records,)
+        Its relative error δ.
+    curves : list of ndarray
+        Each run's δ at every iterate, beginning with the start.
+    delay_rates : ndarray, shape (records,)
+        The share of the delays that each run gets right.
+    iterations : ndarray of int, shape (records,)
+        The number of iterations that it took.
+    converged : ndarray of bool, shape (records,)
+        Whether it met the tolerance.
+    work : ndarray of int, shape (records,)
+        Its counted multiplications.
+    seconds : float
+        The measured time of all the runs together.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> fits = dl.EXAMPLE1.fits(dl.EXAMPLE1.simulations(seed=0, runs=3), dl.EM(), iterations=5)
+    >>> fits.estimates.shape, fits.iterations.tolist()
+    ((3, 6), [5, 5, 5])
+    """
 
     traces: list[Trace]
-    estimates: Array  # the last θ
-    errors: Array  # its δ
-    curves: list[Array]  # δ at every iteration
-    delay_rates: Array  # the share of delays that are right
+    estimates: Array
+    errors: Array
+    curves: list[Array]
+    delay_rates: Array
     iterations: Array
     converged: Array
     work: Array
-    seconds: float  # measured, for all the records
+    seconds: float
 
     def __repr__(self) -> str:
         return f"Fits({len(self.traces)} records, median error {np.median(self.errors):.3g})"
@@ -39,7 +68,33 @@ class Fits:
 
 @dataclass(frozen=True)
 class Example:
-    """A system and its sampling, as printed. Vary one with `dataclasses.replace`."""
+    """A system and its sampling, which simulates records and scores a step on them.
+
+    `EXAMPLE1`, `EXAMPLE2` and `EXAMPLE3` are those of Chen et al. Vary one with
+    `dataclasses.replace`. The values are checked when a record is simulated.
+
+    Parameters
+    ----------
+    model : FIR, OutputError, PerInput or Nonlinear
+        The form of the response.
+    theta : tuple of float
+        Its true coefficients.
+    length : int
+        The number of input samples in a record.
+    period : int
+        The number of samples from one output to the next.
+    max_delay : int
+        The longest delay, in samples.
+    noise_std : float, default 0.1
+        The standard deviation of the noise, in output units.
+
+    Examples
+    --------
+    >>> from dataclasses import replace
+    >>> import delaylib as dl
+    >>> replace(dl.EXAMPLE1, length=400).simulate(seed=0).record
+    Record(400 samples of 1 input(s), 100 outputs, at_rest=True)
+    """
 
     model: Model
     theta: tuple[float, ...]
@@ -49,19 +104,73 @@ class Example:
     noise_std: float = 0.1
 
     def simulate(self, seed: int | np.random.Generator, **options: Any) -> Simulation:
+        """Draw one record.
+
+        Parameters
+        ----------
+        seed : int or numpy.random.Generator
+            The source of all randomness.
+        **options
+            The keyword-only arguments of `delaylib.simulate`, such as `outlier_probability`.
+
+        Returns
+        -------
+        Simulation
+            The record, and the truth behind it.
+
+        Raises
+        ------
+        ValueError
+            If `delaylib.simulate` refuses the example's values or the options.
+        """
         sampling = (self.length, self.period, self.max_delay, self.noise_std)
         return simulate(self.model, self.theta, *sampling, seed, **options)
 
     def simulations(self, seed: int, runs: int) -> list[Simulation]:
-        """Monte Carlo records, each with its own input, delays and noise."""
+        """Draw independent records, each with its own input, delays and noise.
+
+        Parameters
+        ----------
+        seed : int
+            The source of all randomness.
+        runs : int
+            The number of records. Asking for more leaves the earlier ones the same.
+
+        Returns
+        -------
+        list of Simulation
+            One for each run.
+
+        Raises
+        ------
+        ValueError
+            If `runs` is not a whole number from 1 up.
+        """
         # Counted from 1, because [seed, 0] gives the same stream as `seed` alone.
         numbers = range(1, whole("runs", runs, 1) + 1)
         return [self.simulate(np.random.default_rng([seed, run])) for run in numbers]
 
     def fits(self, simulations: Sequence[Simulation], step: Step, **options: Any) -> Fits:
-        """Run `iterate`, with its `options`, on each record and score it against the truth.
+        """Run `iterate` on each record, and score it against the truth.
 
-        Each record gets its own copy of `step`, so a step with a memory starts afresh.
+        Parameters
+        ----------
+        simulations : sequence of Simulation
+            The records.
+        step : Step
+            The algorithm. Each record gets its own copy, so a step that keeps state starts afresh.
+        **options
+            `theta0`, `iterations` and `tolerance`, for `iterate`.
+
+        Returns
+        -------
+        Fits
+            The estimates, their errors and their cost.
+
+        Raises
+        ------
+        ValueError
+            If `iterate` refuses a record or an option.
         """
         settings = (self.max_delay, self.noise_std)
         start = time.perf_counter()
@@ -85,19 +194,59 @@ class Example:
         )
 
     def error(self, estimates: ArrayLike) -> Any:
-        """The paper's δ = ‖θ̂ − θ‖/‖θ‖, of one estimate or of each row."""
+        """Compute the paper's relative error δ = ‖θ̂ − θ‖/‖θ‖.
+
+        Parameters
+        ----------
+        estimates : array_like, shape (parameters,) or (rows, parameters)
+            One estimate θ̂, or one in each row.
+
+        Returns
+        -------
+        float or ndarray, shape (rows,)
+            δ of each estimate.
+        """
         misses = np.asarray(estimates) - self.theta
         return np.linalg.norm(misses, axis=-1) / np.linalg.norm(self.theta)
 
     def least_squares(self, record: Record, delays: ArrayLike = 0) -> Array:
-        """The estimate if the delays are taken as given: the true ones, or 0 to ignore them."""
+        """Estimate θ by least squares, with the delays taken as known.
+
+        Parameters
+        ----------
+        record : Record
+            The inputs and the N outputs.
+        delays : int or array_like of int, shape (N,), default 0
+            The delays, in samples: the true ones, or 0 to ignore them.
+
+        Returns
+        -------
+        ndarray, shape (parameters,)
+            The estimate.
+
+        Raises
+        ------
+        ValueError
+            If the input does not excite every parameter.
+        """
         times = record.times - np.asarray(delays)
         order = np.argsort(times)[np.sum(times < 0) :]
         known = Record(record.u, record.y[order], times[order], record.at_rest)
         return np.asarray(iterate(known, self.model, EM(), 0, 1.0, tolerance=1e-10).thetas[-1])
 
     def best_delay_rate(self, simulation: Simulation) -> float:
-        """The share of delays that the true θ gets right, which no estimate beats on average."""
+        """Score the delays that the true θ would choose, which no estimate beats on average.
+
+        Parameters
+        ----------
+        simulation : Simulation
+            A record and its true delays.
+
+        Returns
+        -------
+        float
+            The share of the delays that are right, from 0 to 1.
+        """
         settings = (self.max_delay, self.noise_std, self.theta)
         trace = iterate(simulation.record, self.model, EM(), *settings, iterations=0)
         return float(np.mean(trace.delays == simulation.delays))
@@ -151,7 +300,9 @@ def exponential_jacobian(theta: Array, u: Array) -> Array:
     return np.column_stack([last**2 * np.exp(theta[0] * last), _past(u, 2)])
 
 
+#: Example 1 of Chen et al.: six taps, 800 samples, an output at every fourth, delays up to 3.
 EXAMPLE1 = Example(FIR(6), (0.2, 0.4, -0.3, 0.2, 0.7, 0.6), length=800, period=4, max_delay=3)
+#: Example 2 of Chen et al.: 15 taps, 900 samples, an output at every third, delays up to 2.
 EXAMPLE2 = Example(
     FIR(15),
     (*EXAMPLE1.theta, -0.3, 0.2, 0.3, 0.1, 0.3, 0.2, -0.4, 0.5, -0.6),
@@ -159,6 +310,8 @@ EXAMPLE2 = Example(
     period=3,
     max_delay=2,
 )
+#: Example 3 of Chen et al.: an exponential response with two parameters, 300 samples, an output
+#: at every third, delays up to 2.
 EXAMPLE3 = Example(
     Nonlinear(exponential, (0.0, 0.0), memory=2, jacobian=exponential_jacobian),
     (0.2, 0.4),

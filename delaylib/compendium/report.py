@@ -2,6 +2,7 @@
 
 A notebook writes no files. Each function here displays something and tags the output, in its
 metadata, with the numbers behind it; `outputs.py` reads the tags back from an executed notebook.
+Outside a notebook, as in the examples below, what would be displayed is printed as a dictionary.
 """
 
 import base64
@@ -66,35 +67,154 @@ def _pdf(canvas: Any) -> str:
 
 
 def say(markdown: str) -> None:
-    """Prose that quotes computed numbers."""
+    """Show prose that quotes computed numbers. Nothing is collected.
+
+    Parameters
+    ----------
+    markdown : str
+        The text, in Markdown.
+
+    Examples
+    --------
+    >>> from delaylib.compendium import report
+    >>> report.say(f"The error is **{1 / 8:.1%}**.")
+    {'text/markdown': 'The error is **12.5%**.'}
+    """
     _show({"text/markdown": markdown})
 
 
 def seconds(elapsed: float) -> str:
-    """A measured time, in the one spelling that the regression tests pass over."""
+    """Write a measured time in the one spelling that the notebooks' regression tests pass over.
+
+    Parameters
+    ----------
+    elapsed : float
+        The time in seconds, above 0.
+
+    Returns
+    -------
+    str
+        The time, to at least three significant digits.
+
+    Raises
+    ------
+    ValueError
+        If `elapsed` is not above 0.
+
+    Examples
+    --------
+    >>> from delaylib.compendium import report
+    >>> report.seconds(1.5)
+    '⏱ 1.50 s'
+    """
     return f"⏱ {elapsed:.{max(0, 2 - math.floor(math.log10(elapsed)))}f} s"
 
 
 def show(frame: pd.DataFrame, digits: int = 3) -> None:
-    """Show a table that is not published, such as one of timings."""
+    """Show a table that is not collected, such as one of timings.
+
+    Parameters
+    ----------
+    frame : pandas.DataFrame
+        The table. Its index is shown if it has a name.
+    digits : int, default 3
+        The significant digits to show.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from delaylib.compendium import report
+    >>> report.show(pd.DataFrame({"seconds": [1.5]}))
+    {'text/html': '<table...1.5...</table>'}
+    """
     _show({"text/html": _rendered(frame, digits)["text/html"]})
 
 
 def table(name: str, frame: pd.DataFrame, digits: int = 3) -> None:
-    """Show a table, published as `data/results/NAME.csv`. An index is kept if it has a name."""
+    """Show a table, which a rebuild collects as `data/results/NAME.csv`.
+
+    Parameters
+    ----------
+    name : str
+        The file's name, without its ending.
+    frame : pandas.DataFrame
+        The table. Its index is kept if it has a name.
+    digits : int, default 3
+        The significant digits to show. The file has ten.
+
+    Raises
+    ------
+    ValueError
+        If `name` holds anything but ASCII letters, digits and underscores.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from delaylib.compendium import report
+    >>> report.table("errors", pd.DataFrame({"EM": [0.25]}))
+    {'text/html': '<table...0.25...</table>', 'text/plain': ...}
+    """
     _show(_rendered(frame, digits), _stored(name, frame))
 
 
 def data(name: str, frame: pd.DataFrame) -> None:
-    """Publish a table that is too long to show."""
+    """Show only the length of a long table, which a rebuild collects as `data/results/NAME.csv`.
+
+    Parameters
+    ----------
+    name : str
+        The file's name, without its ending.
+    frame : pandas.DataFrame
+        The table. Its index is kept if it has a name.
+
+    Raises
+    ------
+    ValueError
+        If `name` holds anything but ASCII letters, digits and underscores.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from delaylib.compendium import report
+    >>> report.data("counts", pd.DataFrame({"n": range(500)}))
+    {'text/plain': 'data/results/counts.csv: 500 rows'}
+    """
     _show({"text/plain": f"data/results/{name}.csv: {len(frame)} rows"}, _stored(name, frame))
 
 
 def figure(name: str, frame: pd.DataFrame, **layout: Any) -> Callable[[Drawing], None]:
-    """Decorate `draw(axes, frame)`; publishes `figures/NAME.png` and the table behind it.
+    """Show a figure, which a rebuild collects as `figures/NAME.png` with the table behind it.
 
-    `layout` goes to `plotting.canvas`: rows, columns, height, sharex, sharey. The docstring of
-    `draw` is the figure's alternative text.
+    Parameters
+    ----------
+    name : str
+        The name of the figure's file, and of `data/results/NAME.csv`, without the ending.
+    frame : pandas.DataFrame
+        The numbers to draw. Its index is kept if it has a name.
+    **layout
+        `rows` and `columns` of axes, the `height` of a row and the whole `width` in inches, and
+        keywords of matplotlib's `subplots` such as `sharex`.
+
+    Returns
+    -------
+    callable
+        A decorator for `draw(axes, frame)`, which it calls at once unless only tables are wanted.
+        The docstring of `draw` is the figure's alternative text.
+
+    Raises
+    ------
+    ValueError
+        From the decorator, if `name` holds anything but ASCII letters, digits and underscores.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from delaylib.compendium import report
+    >>> @report.figure("squares", pd.DataFrame({"square": [0, 1, 4, 9]}), height=2)
+    ... def draw(ax, frame):
+    ...     "The squares rise ever faster."
+    ...     ax.plot(frame.square)
+    {'image/png': ..., 'text/plain': 'squares'}
     """
 
     def render(draw: Drawing) -> None:
@@ -115,7 +235,24 @@ def figure(name: str, frame: pd.DataFrame, **layout: Any) -> Callable[[Drawing],
 
 
 def numbers(**values: float) -> None:
-    """Show a run's headline numbers."""
+    """Show a run's headline numbers, which a sweep collects as columns of its table.
+
+    Parameters
+    ----------
+    **values : float
+        Each number, under the name of its column. NaN and infinity are allowed.
+
+    Raises
+    ------
+    TypeError or ValueError
+        If a value cannot be turned into one float.
+
+    Examples
+    --------
+    >>> from delaylib.compendium import report
+    >>> report.numbers(error_em=0.25)
+    {'text/plain': 'error_em = 0.25'}
+    """
     plain = {name: float(value) for name, value in values.items()}
     if journal := os.environ.get(NUMBERS):  # an output can be cleared or captured
         with open(journal, "ab", buffering=0) as file:
@@ -126,18 +263,71 @@ def numbers(**values: float) -> None:
 
 
 def verdict(as_printed: bool, once_corrected: bool = False) -> str:
-    """The verdict that follows from a claim's criterion."""
+    """Give the verdict that follows from a claim's criterion.
+
+    Parameters
+    ----------
+    as_printed : bool
+        Whether the claim meets its criterion as the paper prints it.
+    once_corrected : bool, default False
+        Whether it does once it is corrected.
+
+    Returns
+    -------
+    str
+        "holds", "holds once corrected" or "does not hold".
+
+    Examples
+    --------
+    >>> from delaylib.compendium import report
+    >>> report.verdict(False, once_corrected=True)
+    'holds once corrected'
+    """
     return "holds" if as_printed else "holds once corrected" if once_corrected else "does not hold"
 
 
 def over_choices(met: Iterable[bool]) -> str:
-    """The verdict, from whether the criterion is met under each choice left open."""
+    """Give the verdict on a claim for which the paper leaves a choice unstated.
+
+    Parameters
+    ----------
+    met : iterable of bool
+        Whether the criterion is met under each choice. There must be at least one.
+
+    Returns
+    -------
+    str
+        "holds" if it always is, "does not hold" if it never is, and otherwise "depends".
+
+    Examples
+    --------
+    >>> from delaylib.compendium import report
+    >>> report.over_choices([True, False])
+    'depends'
+    """
     outcomes = set(map(bool, met))
     return "depends" if len(outcomes) > 1 else verdict(outcomes.pop())
 
 
 def anchor(paper: str, where: str) -> str:
-    """What a link to a claim's verdict ends with, after the #."""
+    """Name the place of a claim's verdict in its notebook.
+
+    Parameters
+    ----------
+    paper, where : str
+        The same as for `claim`.
+
+    Returns
+    -------
+    str
+        What a link to the verdict ends with, after the #.
+
+    Examples
+    --------
+    >>> from delaylib.compendium import report
+    >>> report.anchor("Chen and Guo", "Theorem 3")
+    'chen-and-guo-theorem-3'
+    """
     return re.sub(r"[^a-z0-9]+", "-", f"{paper} {where}".lower()).strip("-")
 
 
@@ -151,7 +341,34 @@ def claim(
     verdict: str,
     evidence: str = "reproduced",
 ) -> None:
-    """Show the verdict on one of a paper's claims; it becomes a row of `data/claims.csv`."""
+    """Show the verdict on a paper's claim, which a rebuild collects as a row of `data/claims.csv`.
+
+    Parameters
+    ----------
+    paper : str
+        The paper that makes the claim.
+    where : str
+        Its figure, table, theorem or remark.
+    claim : str
+        The claim, in one sentence.
+    published, recomputed : str
+        What the paper reports, and what the notebook finds.
+    verdict : str
+        "holds", "holds once corrected", "depends", "does not hold" or "open".
+    evidence : str, default "reproduced"
+        What the verdict rests on: "reproduced", "searched" (for a counterexample) or "proved".
+
+    Raises
+    ------
+    ValueError
+        If `verdict` or `evidence` is none of these.
+
+    Examples
+    --------
+    >>> from delaylib.compendium import report
+    >>> report.claim("Paper", "Eq. 1", "2 + 2 = 4", published="4", recomputed="4", verdict="holds")
+    {'text/markdown': '...**Eq. 1: holds** (reproduced). 2 + 2 = 4...'}
+    """
     for name, value, known in (("verdict", verdict, VERDICTS), ("evidence", evidence, EVIDENCE)):
         if value not in known:
             raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(known)}")

@@ -1,4 +1,4 @@
-"""The compiled forward–backward pass, for delays or noise that remember the last output."""
+"""The compiled forward–backward pass, for Markov delays or autocorrelated noise."""
 
 import math
 
@@ -13,12 +13,13 @@ FLOOR = 1e-100
 
 @njit(cache=True, fastmath=True)
 def forward(
-    start: Array, transition: Array, first: Array, fresh: Array, glitch: Array, links: Array
+    start: Array, transition: Array, first: Array, fresh: Array, outlier: Array, links: Array
 ) -> tuple[Array, Array, Array]:
-    """Given the outputs so far: each delay's chance, as good and as a glitch; and each density.
+    """The filtered probability of each delay, as an inlier (`good`) and as an outlier (`bad`).
 
-    The densities are those of `LogDensities`, output by output and out of logarithms. `links` may
-    be empty.
+    The third result is each output's density, given the earlier ones. The densities passed in are
+    those of `LogDensities`, output by output and out of logarithms. `links` holds its `pairs`, and
+    may be empty.
     """
     count, size = fresh.shape
     good, bad, totals = np.zeros((count, size)), np.zeros((count, size)), np.zeros(count)
@@ -29,7 +30,7 @@ def forward(
                 prior = start[j] if first[i] else transition[k, j]
                 link = links[i, k, j] if len(links) else fresh[i, j]
                 good[i, j] += prior * (was_good * link + was_bad * fresh[i, j])
-                bad[i, j] += prior * (was_good + was_bad) * glitch[i]
+                bad[i, j] += prior * (was_good + was_bad) * outlier[i]
         for j in range(size):
             totals[i] += good[i, j] + bad[i, j]
         for j in range(size):
@@ -39,14 +40,14 @@ def forward(
 
 @njit(cache=True, fastmath=True)
 def forward_backward(
-    start: Array, transition: Array, first: Array, fresh: Array, glitch: Array, links: Array
+    start: Array, transition: Array, first: Array, fresh: Array, outlier: Array, links: Array
 ) -> tuple[Array, Array, Array, float]:
-    """The posterior over (delay, good or glitch), the expected moves, and the log-likelihood.
+    """The posterior over (delay, inlier or outlier), expected transitions and log-likelihood.
 
-    `links` is overwritten with the posterior of each pair of good outputs.
+    `links` is overwritten with the posterior of each pair of consecutive inliers.
     """
     count, size = fresh.shape
-    good, bad, totals = forward(start, transition, first, fresh, glitch, links)
+    good, bad, totals = forward(start, transition, first, fresh, outlier, links)
     moves, likelihood = np.zeros((size + 1, size)), 0.0
     ahead, behind = np.ones((2, size)), np.ones((2, size))
     for i in range(count - 1, -1, -1):
@@ -58,7 +59,7 @@ def forward_backward(
         for j in range(size):
             good[i, j], bad[i, j] = good[i, j] / norm, bad[i, j] / norm
             ahead[0, j] /= norm * totals[i]
-            ahead[1, j] *= glitch[i] / (norm * totals[i])
+            ahead[1, j] *= outlier[i] / (norm * totals[i])
         for k in range(size):
             if first[i]:
                 moves[size, k] += good[i, k] + bad[i, k]

@@ -9,7 +9,7 @@ OTHERS = [-6999, -7777, -7999, -8888, -32767, -32768, -(2**31)]
 CODES = np.array([*(c for c in NINES if c >= 999), *(-c for c in NINES), *OTHERS])
 CODES = np.append(CODES, CODES.astype(np.float32))  # as many archives store them
 HUGE = 0.99e20  # fill values from here up are too many to list: 10²⁰, 10³⁰, 9.97·10³⁶
-FAR = 20  # standard deviations from every other value
+APART = 20  # standard deviations from every other value, which no plausible reading is
 
 
 def _conventional(values: Array) -> Array:
@@ -26,7 +26,7 @@ def _stands_apart(code: float, others: Array, top: float) -> bool:
     else:
         spread = max(abs(others[0]), 1)
     # However steady a signal is at 1000, a step to 999 is no code.
-    return bool(code < 0 <= others.min() or gap > max(FAR * spread, abs(code) / 10))
+    return bool(code < 0 <= others.min() or gap > max(APART * spread, abs(code) / 10))
 
 
 def without_codes(name: str, signal: Array, notes: list[str]) -> Array:

@@ -1,7 +1,7 @@
-"""Delay laws: from the noise law's evidence to the posterior over each delay.
+"""Delay distributions: from the outputs' log-densities to the posterior over each delay.
 
-Each law can update itself from a posterior. Its `vector` holds its parameters in coordinates
-where any value is allowed, so that they can be extrapolated and differentiated.
+Each distribution can update itself from a posterior. Its `vector` holds its parameters in
+coordinates where any value is allowed, so that they can be extrapolated and differentiated.
 """
 
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ import numpy as np
 
 from delaylib.checks import Array
 
-STEPS = (-2, -1, 0, 1)
+STEPS = (-2, -1, 0, 1)  # samples by which a Markov delay may change from one output to the next
 
 
 class LogDensities(NamedTuple):
     """The log-density of each output under each explanation."""
 
-    fresh: Array  # (delays, outputs), with no memory of the last output's noise
+    fresh: Array  # (delays, outputs), not conditioned on the last output's noise
     first: Array  # (outputs,), true where a record begins
     outlier: Array | None = None  # (outputs,), as an outlier, whatever its delay
     pairs: Array | None = None  # (outputs, last delay, delay), given the last output's noise
@@ -30,10 +30,8 @@ class Posterior(NamedTuple):
     delays: Array  # (delays, outputs)
     inliers: Array  # the same, jointly with the output's being no outlier
     log_likelihood: float
-    pairs: Array | None = None  # (outputs, last delay, delay), jointly with both being good
-    transitions: Array | None = (
-        None  # (delays + 1, delays): expected transitions, then first delays
-    )
+    pairs: Array | None = None  # (outputs, last delay, delay), jointly with both being inliers
+    transitions: Array | None = None  # (delays + 1, delays): expected counts; last, first delays
 
 
 def _shares(counts: Array) -> Array:
@@ -50,7 +48,7 @@ class Independent:
 
     @classmethod
     def near(cls, counts: Array) -> Self:
-        """A law to start from, in which every delay can still grow."""
+        """A distribution to start from, in which every delay can still grow."""
         return cls(0.95 * _shares(counts) + 0.05 / len(counts))
 
     @property
@@ -71,9 +69,9 @@ class Independent:
         # Clipped, because exp is several times slower where it underflows.
         total = np.exp(np.maximum(good, -300, out=good), out=good).sum(axis=0)
         if evidence.outlier is not None:
-            total += (glitch := np.exp(evidence.outlier - peak))
+            total += (outlier := np.exp(evidence.outlier - peak))
         good /= total
-        posterior = good if evidence.outlier is None else good + np.outer(p, glitch / total)
+        posterior = good if evidence.outlier is None else good + np.outer(p, outlier / total)
         return Posterior(posterior, good, float((peak + np.log(total)).sum()))
 
     def update(self, posterior: Posterior) -> Self:
@@ -94,7 +92,7 @@ class Independent:
 
 @dataclass(frozen=True)
 class Uniform(Independent):
-    """The paper's law, of which nothing is learned."""
+    """The paper's distribution, of which nothing is learned."""
 
     name: ClassVar[str] = "uniform"
 
@@ -144,8 +142,8 @@ class Markov:
         assert posterior.transitions is not None
         moves, first = posterior.transitions[:-1], posterior.transitions[-1]
         weights, fresh = self.weights, self.probabilities
-        # Sharing the moves among steps and draws is a slow little EM of its own. Its turns cost
-        # nothing beside a long record's forward–backward pass, so take many.
+        # Sharing the moves among steps and draws is a slow little EM of its own. Its iterations
+        # cost nothing beside a long record's forward–backward pass, so take many.
         for _ in range(1 + min(posterior.delays.size // 500, 300)):
             ratios = moves / (np.tensordot(weights[:-1], self.steps, 1) + weights[-1] * fresh)
             drawn = weights[-1] * fresh * ratios.sum(axis=0)
@@ -178,24 +176,24 @@ def landings(size: int) -> Array:
 
 
 def _densities(evidence: LogDensities) -> tuple[Array, Array, Array, Array]:
-    """Out of logarithms, for the chain: fresh, glitch and links; and what was taken off first."""
-    fresh, first, glitch, pairs = evidence
-    glitch = np.full(len(first), -np.inf) if glitch is None else glitch
-    peak = np.maximum(fresh.max(axis=0), glitch)
+    """Out of logarithms, for the chain: fresh, outlier and links; and what was taken off first."""
+    fresh, first, outlier, pairs = evidence
+    outlier = np.full(len(first), -np.inf) if outlier is None else outlier
+    peak = np.maximum(fresh.max(axis=0), outlier)
     links = np.empty((0, 0, 0))
     if pairs is not None:
         peak = np.maximum(peak, pairs.max(axis=(1, 2)))
         links = pairs - peak[:, None, None]
         np.exp(np.maximum(links, -300, out=links), out=links)
-    return np.exp(np.maximum(fresh - peak, -300).T, order="C"), np.exp(glitch - peak), links, peak
+    return np.exp(np.maximum(fresh - peak, -300).T, order="C"), np.exp(outlier - peak), links, peak
 
 
-def _along_chain(law: DelayDistribution, evidence: LogDensities) -> Posterior:
+def _along_chain(delays: DelayDistribution, evidence: LogDensities) -> Posterior:
     from delaylib.multirate.chain import forward_backward
 
-    fresh, glitch, links, peak = _densities(evidence)
-    chain = law.probabilities, law.transition, evidence.first
-    good, bad, moves, total = forward_backward(*chain, fresh, glitch, links)
+    fresh, outlier, links, peak = _densities(evidence)
+    chain = delays.probabilities, delays.transition, evidence.first
+    good, bad, moves, total = forward_backward(*chain, fresh, outlier, links)
     pairs = None if evidence.pairs is None else links
     return Posterior((good + bad).T, good.T, float(total + peak.sum()), pairs, moves)
 

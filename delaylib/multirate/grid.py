@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from delaylib.checks import Array, InputError
 from delaylib.multirate.record import Record
 
-MAX_TABLE = 50_000_000
+MAX_TABLE = 50_000_000  # cells in one of the E-step's tables, which then takes 400 MB
 
 
 def refuse_size(
@@ -22,7 +22,7 @@ def refuse_size(
 
 
 def refuse_table(outputs: int, delays: int, pairs: bool = False) -> None:
-    """The E-step holds a cell for each delay, or with noise that remembers, for each pair."""
+    """The E-step holds a cell for each delay, or with autocorrelated noise, for each pair."""
     remedy = "lower max_delay, or use part of the record"
     command = "lower --max-delay, or use part of the record"
     refuse_size("outputs × delays", outputs * delays, remedy, MAX_TABLE, command)
@@ -30,7 +30,7 @@ def refuse_table(outputs: int, delays: int, pairs: bool = False) -> None:
 
 
 class Usual(NamedTuple):
-    """What outputs are like, in ways that a few glitches or pauses cannot change."""
+    """What outputs are like, in ways that a few outliers or pauses cannot change."""
 
     gap: float  # between outputs, in samples
     middle: float

@@ -1,4 +1,4 @@
-"""The loop as the paper runs it: one start, σ and the delay law given, every iterate kept."""
+"""The loop as the paper runs it: one start, σ given, uniform delays, every iterate kept."""
 
 from dataclasses import dataclass
 
@@ -18,20 +18,48 @@ from delaylib.threads import one_thread
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Trace:
-    """Every iterate of one run."""
+    """The result of `iterate`: every iterate of one run, on a record of N outputs.
 
-    thetas: Array  # (iterations + 1, parameters); row 0 is theta0
-    log_likelihoods: Array  # (iterations + 1,)
-    posterior: Array  # (N, max_delay + 1), at the last θ; the prior where an output is left out
-    used: Array  # (N,), false where an output's history is unknown
-    work: int  # multiplications, counted as the paper's algorithms would do them
-    products: int  # with Q, in all; with `solves`, enough to count the work in another way
+    Attributes
+    ----------
+    thetas : ndarray, shape (iterations + 1, parameters)
+        θ at every iterate. Row 0 is `theta0`, and the last row is the estimate.
+    log_likelihoods : ndarray, shape (iterations + 1,)
+        The log-likelihood of each row of `thetas`.
+    posterior : ndarray, shape (N, max_delay + 1)
+        The probability of each delay of each output, at the last θ. An output that was left out
+        keeps the uniform prior.
+    used : ndarray of bool, shape (N,)
+        False where an output was left out because its history is unknown.
+    work : int
+        The multiplications, counted as the paper's algorithms would do them. The manual's page
+        "Your own algorithm" gives the rates.
+    products, solves : int
+        The products and the solves with the curvature Q that lie behind `work`.
+    converged : bool
+        Whether a move met `tolerance`.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> record = dl.simulate(dl.FIR(2), [0.4, 0.9], length=400, period=4, max_delay=3).record
+    >>> trace = dl.iterate(record, dl.FIR(2), dl.EM(), max_delay=3, noise_std=0.1, iterations=10)
+    >>> trace.thetas.shape, trace.posterior.shape, trace.solves
+    ((11, 2), (100, 4), 10)
+    """
+
+    thetas: Array
+    log_likelihoods: Array
+    posterior: Array
+    used: Array
+    work: int
+    products: int
     solves: int
-    converged: bool  # whether `tolerance` was met
+    converged: bool
 
     @property
     def delays(self) -> Array:
-        """The most probable delay of each output."""
+        """The most probable delay of each output, in samples, with shape (N,)."""
         return np.asarray(self.posterior.argmax(axis=1))
 
     def __repr__(self) -> str:
@@ -54,9 +82,55 @@ def iterate(
     iterations: int = 50,
     tolerance: float | None = None,
 ) -> Trace:
-    """Run EM, EGD, EMD or any other `Step`, with the delays uniform on 0…`max_delay`.
+    """Estimate θ by the loop of Chen et al., and keep every iterate.
 
-    With `tolerance`, stop once a move is no longer than `tolerance` · ‖θ‖.
+    Each iteration finds the probability of each delay of each output (the E-step), and then lets
+    `step` move θ (the M-step). As in the paper there is one start, the noise level is given, the
+    delays are uniform and there is no offset. An `OutputError` model is taken to have settled at
+    the first input.
+
+    Parameters
+    ----------
+    record : Record
+        The inputs and the outputs.
+    model : FIR, OutputError, PerInput or Nonlinear
+        The form of the response.
+    step : Step
+        `EM()`, `EGD()`, `EMD()`, or any object with a method `move(gradient, curvature)`.
+    max_delay : int
+        The longest delay, in samples. Every delay from 0 to this is equally likely.
+    noise_std : float
+        The standard deviation σ of the noise, in output units, above 0.
+    theta0 : array_like, shape (parameters,), optional
+        The start. By default it is the model's own, which is zeros for an `FIR`.
+    iterations : int, default 50
+        The most iterations to run. With 0, only the E-step at `theta0` is taken.
+    tolerance : float, optional
+        Stop early once a move is no longer than `tolerance` · ‖θ‖.
+
+    Returns
+    -------
+    Trace
+        Every θ and its log-likelihood, the delays' posterior, and the work that was counted.
+
+    Raises
+    ------
+    ValueError
+        If an argument is out of range, no output has a known history, the input does not excite
+        every parameter, the problem is too large, a move has the wrong shape, or the iterates
+        diverge.
+
+    See Also
+    --------
+    fit : The loop for real data, which also learns the offset, the noise and the delays.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> record = dl.simulate(dl.FIR(2), [0.4, 0.9], length=4000, period=4, max_delay=3).record
+    >>> trace = dl.iterate(record, dl.FIR(2), dl.EMD(), max_delay=3, noise_std=0.1)
+    >>> trace.thetas[-1].round(1).tolist()
+    [0.4, 0.9]
     """
     if isinstance(step, type) or not hasattr(step, "move"):
         raise ValueError(f"step is {step!r}; pass EM(), EGD(), EMD() or an object with `move`")

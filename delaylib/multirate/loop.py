@@ -14,6 +14,8 @@ from delaylib.multirate.noise import Noise
 from delaylib.multirate.operators import Curvature, adjoint
 from delaylib.multirate.steps import Step
 
+MOST_HALVINGS = 40  # of one move, which is then 10⁻¹² of its first length and as good as none
+
 
 class DivergedError(ValueError):
     """The model has no finite output at this θ."""
@@ -72,7 +74,7 @@ class Loop:
         noise: Noise,
         learn_from: Posterior | None = None,
     ) -> State:
-        """The E-step. Given the last posterior, the laws first take their own M-step."""
+        """The E-step. Given the last posterior, the two distributions first take their M-step."""
         x, residuals = self.misfit(theta)
         if learn_from is not None:
             delays = delays.update(learn_from)
@@ -102,7 +104,8 @@ class Loop:
         move = np.asarray(move)
         if self.response.linear:
             return state.theta + move, curvature
-        for _ in range(40):  # Q is only the Gauss–Newton matrix, so halve until eq. 7 falls
+        # Q is only the Gauss–Newton matrix, so halve the move until the cost of eq. 7 falls.
+        for _ in range(MOST_HALVINGS):
             change = self.response.predict(state.theta + move) - state.x
             with np.errstate(all="ignore"):
                 fall = change @ (slope - curvature.weights.times(change) / 2)
@@ -113,7 +116,7 @@ class Loop:
         return state.theta, curvature
 
     def advance(self, state: State, learn: bool) -> tuple[State, Curvature]:
-        """One turn of the loop; with `learn`, the laws move as well as θ."""
+        """One iteration; with `learn`, the delay and noise distributions move as well as θ."""
         theta, curvature = self.maximise(state)
         posterior = state.posterior if learn else None
         return self.expect(theta, state.jitter, state.noise, posterior), curvature

@@ -10,6 +10,8 @@ from numpy.typing import ArrayLike
 from delaylib.checks import Array, finite, whole
 from delaylib.multirate.operators import DENSE, Convolution, Jacobian, lagged
 
+DIFFERENCE_STEP = 6e-6  # of a parameter's size: ∛ε balances truncation against rounding
+
 
 class Response(NamedTuple):
     """A model tied to one input: x(θ) and J(θ) on the rows that matter."""
@@ -76,10 +78,31 @@ def as_theta(name: str, theta: ArrayLike, model: Model, inputs: int) -> Array:
 
 @dataclass(frozen=True, repr=False)
 class FIR:
-    """x[s] = Σ_k theta[k] · u[s − dead_time − k]. With several inputs, θ runs input by input.
+    """A finite impulse response: a weighted sum of past inputs.
 
-    With `smooth`, `fit` expects the taps to decay and to resemble their neighbours, and learns
-    how much.
+    The response is `x[s] = Σ_k theta[k] · u[s − dead_time − k]`. The weights θ are called taps,
+    and are in output units per input unit. With several inputs, θ runs input by input.
+
+    Parameters
+    ----------
+    order : int
+        The number of taps for each input, at least 1.
+    dead_time : int, default 1
+        The lag of the first tap, in samples, at least 0.
+    smooth : bool, default False
+        Whether `fit` learns a prior under which the taps decay and resemble their neighbours.
+        `iterate` and `simulate` ignore it.
+
+    Raises
+    ------
+    ValueError
+        If `order` or `dead_time` is not a whole number in its range, or `smooth` is not a bool.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> dl.simulate(dl.FIR(2), [0.5, 0.25], u=[1, 0, 0, 0]).x.tolist()
+    [0.0, 0.5, 0.25, 0.0]
     """
 
     order: int
@@ -98,27 +121,92 @@ class FIR:
 
     @property
     def numerator(self) -> int:
+        """The number of coefficients of B in the transfer function B/F, which is `order`."""
         return self.order
 
     @property
     def reach(self) -> int:
+        """The longest lag at which an input enters x directly, in samples."""
         return self.dead_time + self.order - 1
 
     def delayed(self, samples: int) -> Self:
+        """Give the same response later.
+
+        Parameters
+        ----------
+        samples : int
+            What to add to the dead time.
+
+        Returns
+        -------
+        model
+            A model of the same kind, which takes the same θ.
+        """
         return replace(self, dead_time=self.dead_time + samples)
 
     def blocks(self, inputs: int) -> tuple[Self, ...]:
+        """List the linear model of each input.
+
+        Parameters
+        ----------
+        inputs : int
+            The number of inputs.
+
+        Returns
+        -------
+        tuple
+            This model, once for each input.
+        """
         return (self,) * inputs
 
     def start(self, inputs: int) -> Array:
+        """Give the default θ₀.
+
+        Parameters
+        ----------
+        inputs : int
+            The number of inputs.
+
+        Returns
+        -------
+        ndarray, shape (order · inputs,)
+            Zeros.
+        """
         return np.zeros(self.order * inputs)
 
     def polynomials(self, theta: Array) -> list[tuple[Array, Array]]:
+        """Split θ into a transfer function B/F for each input, without its dead time.
+
+        Parameters
+        ----------
+        theta : ndarray, shape (parameters,)
+            The coefficients, input by input.
+
+        Returns
+        -------
+        list of (ndarray, ndarray)
+            Each input's B and F, in rising powers of z⁻¹. F begins with 1.
+        """
         return [(taps, np.ones(1)) for taps in theta.reshape(-1, self.order)]
 
     def bind(self, u: Array, rows: Array) -> Response:
+        """Tie the model to one input signal, for the loop.
+
+        Parameters
+        ----------
+        u : ndarray, shape (L,) or (L, inputs)
+            The inputs.
+        rows : ndarray of int, shape (rows,)
+            The samples at which x is wanted, none of them below `reach`.
+
+        Returns
+        -------
+        Response
+            x and its Jacobian at those samples, as functions of θ.
+        """
         columns = u.reshape(len(u), -1)
         size = self.order * columns.shape[1]
+        # A matrix is quicker than FFTs while it is narrow, or small enough to stay in the cache.
         short = size <= 16 or (size <= DENSE and size * len(rows) <= 1_000_000)
         jacobian = (lagged if short else Convolution)(columns, rows - self.dead_time, self.order)
         return Response.of(jacobian)
@@ -126,10 +214,35 @@ class FIR:
 
 @dataclass(frozen=True, eq=False)
 class Nonlinear:
-    """x = function(theta, u), of shape (L,), which looks back at most `memory` samples.
+    """A response that is any function of θ and of the recent inputs.
 
-    `jacobian(theta, u)` gives (L, parameters); without it, central differences are used.
-    `dead_time` delays x by that many samples more.
+    Parameters
+    ----------
+    function : callable
+        `function(theta, u)` returns x, of shape (L,), for a `u` of any length L.
+    theta0 : array_like, shape (parameters,)
+        The θ to start from.
+    memory : int
+        The longest lag, in samples, at which `function` reads the input.
+    jacobian : callable, optional
+        `jacobian(theta, u)` returns ∂x/∂θ, of shape (L, parameters). Without it, central
+        differences are used.
+    dead_time : int, default 0
+        A further delay of x, in samples.
+
+    Raises
+    ------
+    ValueError
+        If `function` cannot be called, `theta0` is not a list of finite numbers, or `memory` or
+        `dead_time` is not a whole number from 0 up. A result of the wrong shape is refused when
+        the model is used.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> model = dl.Nonlinear(lambda theta, u: theta[0] * u**2, theta0=[1.0], memory=0)
+    >>> dl.simulate(model, [0.5], u=[1, 2, 3]).x.tolist()
+    [0.5, 2.0, 4.5]
     """
 
     function: Callable[[Array, Array], Array] = field(repr=False)
@@ -150,18 +263,70 @@ class Nonlinear:
 
     @property
     def reach(self) -> int:
+        """The longest lag at which an input enters x directly, in samples."""
         return self.memory + self.dead_time
 
     def delayed(self, samples: int) -> Self:
+        """Give the same response later.
+
+        Parameters
+        ----------
+        samples : int
+            What to add to the dead time.
+
+        Returns
+        -------
+        model
+            A model of the same kind, which takes the same θ.
+        """
         return replace(self, dead_time=self.dead_time + samples) if samples else self
 
     def blocks(self, inputs: int) -> tuple[()]:
+        """List the linear model of each input, of which there is none here.
+
+        Parameters
+        ----------
+        inputs : int
+            The number of inputs.
+
+        Returns
+        -------
+        tuple
+            Always empty.
+        """
         return ()
 
     def start(self, inputs: int) -> Array:
+        """Give the default θ₀.
+
+        Parameters
+        ----------
+        inputs : int
+            The number of inputs, which makes no difference here.
+
+        Returns
+        -------
+        ndarray, shape (parameters,)
+            A copy of `theta0`.
+        """
         return np.array(self.theta0)
 
     def bind(self, u: Array, rows: Array) -> Response:
+        """Tie the model to one input signal, for the loop.
+
+        Parameters
+        ----------
+        u : ndarray, shape (L,) or (L, inputs)
+            The inputs.
+        rows : ndarray of int, shape (rows,)
+            The samples at which x is wanted, none of them below `reach`.
+
+        Returns
+        -------
+        Response
+            x and its Jacobian at those samples, as functions of θ.
+        """
+
         def call(name: str, theta: Array, *columns: int) -> Array:
             # A trial move may overflow; the loop then halves it.
             with np.errstate(all="ignore"):
@@ -180,7 +345,8 @@ class Nonlinear:
             if self.jacobian is not None:
                 return finite("the jacobian", call("jacobian", theta, len(theta)))
             size = np.maximum(np.abs(theta), np.abs(self.start(1)))
-            nudges = np.diag(6e-6 * np.where(size > 1e-9 * size.max(), size, size.max() or 1))
+            size = np.where(size > 1e-9 * size.max(), size, size.max() or 1)  # for those near 0
+            nudges = np.diag(DIFFERENCE_STEP * size)
             slopes = [(predict(theta + h) - predict(theta - h)) / (2 * h.sum()) for h in nudges]
             return finite("the function's slope", np.transpose(slopes))
 

@@ -1,4 +1,4 @@
-"""The noise law: from residuals to log-densities, and to the weights of the M-step."""
+"""The noise distribution: from residuals to log-densities, and to the weights of the M-step."""
 
 import math
 from dataclasses import dataclass
@@ -12,10 +12,10 @@ from delaylib.multirate.delays import LogDensities, Posterior
 from delaylib.multirate.grid import Grid, refuse_table
 from delaylib.multirate.operators import Ties, Weights
 
-MOST_OUTLIERS = 0.4
+MOST_OUTLIERS = 0.4  # as a share of the outputs, so that the inliers stay the majority
 QUIETEST = 1e-8  # of the outputs' width; noise-free data would take σ to 0
 EXACT = 0.01  # residuals this far below the least step in y show that nothing was rounded
-CORRELATIONS = (1e-6, 0.9999)
+CORRELATIONS = (1e-6, 0.9999)  # the AR(1) coefficient's range; at 1 an innovation has no variance
 
 
 def outlier_log_density(grid: Grid) -> Array:
@@ -28,10 +28,11 @@ def outlier_log_density(grid: Grid) -> Array:
 
 @dataclass(frozen=True)
 class Noise:
-    """Gaussian noise, with or without outliers and memory. None leaves a feature out.
+    """Gaussian noise, with or without outliers and autocorrelation.
 
-    `outliers` is the chance that an output is a glitch. `correlation` holds between outputs a
-    typical gap apart, and its powers across other gaps; after a glitch the noise starts afresh.
+    `outliers` is the probability that an output is an outlier. `correlation` is the AR(1)
+    coefficient between outputs a typical gap apart, and its powers hold across other gaps; after
+    an outlier the noise starts afresh. None leaves a feature out.
     """
 
     std: float
@@ -48,11 +49,11 @@ class Noise:
         return self.std < 10 * QUIETEST * grid.usual.width
 
     def log_densities(self, grid: Grid, residuals: Array) -> LogDensities:
-        """Eq. 5, with the normaliser √(2π) σ, and its like for glitches and for pairs."""
+        """Eq. 5, with the normaliser √(2π) σ, and its like for outliers and for pairs."""
         level = math.log1p(-(self.outliers or 0)) - math.log(math.sqrt(math.tau) * self.std)
-        glitch = pairs = None
+        outlier = pairs = None
         if self.outliers is not None:
-            glitch = math.log(self.outliers) + outlier_log_density(grid)
+            outlier = math.log(self.outliers) + outlier_log_density(grid)
         if self.correlation is not None:
             refuse_table(len(grid.y), len(residuals), pairs=True)
             r = (self.correlation**grid.spacing)[:, None, None]
@@ -60,39 +61,34 @@ class Noise:
             pairs = np.square(z[:, None, :] - r * np.roll(z, 1, axis=0)[:, :, None])
             pairs *= -0.5 / (1 - r**2)
             pairs += level - np.log1p(-(r**2)) / 2
-        return LogDensities(residuals**2 * (-0.5 / self.std**2) + level, grid.first, glitch, pairs)
+        return LogDensities(residuals**2 * (-0.5 / self.std**2) + level, grid.first, outlier, pairs)
 
     def quadratic(
         self, grid: Grid, residuals: Array, posterior: Posterior
     ) -> tuple[Weights, Array]:
         """The cost of eq. 7 as a quadratic in x: its weights W, and its downhill slope b − W x."""
+        inliers = posterior.inliers
         if posterior.pairs is None or self.correlation is None:
-            return Weights(grid.scatter(posterior.inliers)), grid.scatter(
-                posterior.inliers * residuals
-            )
+            return Weights(grid.scatter(inliers)), grid.scatter(inliers * residuals)
         # A pair costs (e − r e′)²/(1 − r²), where a lone output costs e².
         r = self.correlation**grid.spacing
         ties = Ties(grid.index, posterior.pairs, r / (1 - r**2))
-        own = posterior.inliers + ties._replace(strength=r * ties.strength).pull(
-            np.ones_like(residuals)
-        )
+        own = inliers + ties._replace(strength=r * ties.strength).pull(np.ones_like(residuals))
         slope = grid.scatter(own * residuals - ties.pull(residuals))
         return Weights(grid.scatter(own), ties), slope
 
     def update(self, grid: Grid, residuals: Array, posterior: Posterior) -> Self:
-        """The most likely law, given the posterior."""
-        count, squares = (
-            float(posterior.inliers.sum()),
-            float(np.vdot(posterior.inliers, residuals**2)),
-        )
+        """The most likely distribution, given the posterior."""
+        count = float(posterior.inliers.sum())
+        squares = float(np.vdot(posterior.inliers, residuals**2))
         outliers, correlation = self.outliers, self.correlation
         if posterior.pairs is not None:
-            correlation, squares = _memory(grid, residuals, posterior.pairs, count, squares)
+            correlation, squares = _fit_ar1(grid, residuals, posterior.pairs, count, squares)
         std, floor = math.sqrt(squares / count), QUIETEST * grid.usual.width
         if outliers is not None:
             outliers = min(max(1 - count / len(grid.y), 1e-12), MOST_OUTLIERS)
         if outliers is not None or std > EXACT * grid.resolution:
-            # Or jitter and glitches would be found in the steps of a coarse sensor.
+            # Or jitter and outliers would be found in the steps of a coarse sensor.
             floor = max(floor, grid.resolution / math.sqrt(12 * (1 - (correlation or 0) ** 2)))
         return type(self)(max(std, floor), outliers, correlation)
 
@@ -108,10 +104,10 @@ class Noise:
         )
 
 
-def _memory(
+def _fit_ar1(
     grid: Grid, residuals: Array, pairs: Array, count: float, squares: float
 ) -> tuple[float, float]:
-    """The most likely correlation, and the sum of squared innovations that it leaves."""
+    """The most likely AR(1) coefficient, and the sum of squared innovations that it leaves."""
     now, last = residuals.T, np.roll(residuals.T, 1, axis=0)
     into, out_of = np.einsum("ikj->ij", pairs), np.einsum("ikj->ik", pairs)
     terms = (into, into * now**2 + out_of * last**2, np.einsum("ikj,ik->ij", pairs, last) * now)

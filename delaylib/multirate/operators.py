@@ -112,7 +112,7 @@ def dense(jacobian: Jacobian) -> Array:
 
 
 class Ties(NamedTuple):
-    """How noise with a memory couples each output's rows to those of the output before."""
+    """How autocorrelated noise couples each output's rows to those of the output before."""
 
     rows: Array  # (delays, outputs): the grid's index
     pairs: Array  # (outputs, last delay, delay)
@@ -162,10 +162,37 @@ class Uses:
 
 
 class Curvature:
-    """Q = JᵀWJ, plus a prior's diagonal: symmetric, and `size` by `size`.
+    """The symmetric matrix Q = JᵀWJ that the loop gives to a `Step`.
 
-    A step may use `curvature @ v`, `solve`, `matrix`, `largest_eigenvalue` and `as_operator`.
-    Each is charged to `Trace.work`.
+    J is the Jacobian ∂x/∂θ, and W holds the E-step's weights. `curvature @ v` is Q v, for a `v` of
+    shape (size,) or (size, columns). A step may use that product, `size` and the members below,
+    and `Trace.work` counts each use. Only the loop makes a `Curvature`, so its parameters are not
+    part of a step's interface.
+
+    Parameters
+    ----------
+    jacobian : ndarray or operator, shape (rows, size)
+        J, at the samples that some output may have seen.
+    weights : Weights
+        W, at the same samples.
+    prior : ndarray, shape (size,), optional
+        What a Gaussian prior on θ adds to the diagonal of Q.
+
+    Attributes
+    ----------
+    size : int
+        The number of parameters.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> class Looking:
+    ...     def move(self, gradient, curvature):
+    ...         print(curvature.size, curvature.matrix.shape, (curvature @ gradient).shape)
+    ...         return curvature.solve(gradient)
+    >>> record = dl.EXAMPLE1.simulate(seed=0).record
+    >>> trace = dl.iterate(record, dl.FIR(6), Looking(), 3, 0.1, iterations=1)
+    6 (6, 6) (6,)
     """
 
     def __init__(self, jacobian: Jacobian, weights: Weights, prior: Array | None = None) -> None:
@@ -175,7 +202,7 @@ class Curvature:
 
     @property
     def matrix(self) -> Array:
-        """A copy of Q. It is charged as a solve, unless this Q is also asked for one."""
+        """A copy of Q, with shape (size, size). It counts as a solve, unless Q is also solved."""
         self.uses.read = True
         return self._formed.copy()
 
@@ -201,12 +228,34 @@ class Curvature:
         return product if self.prior is None else product + self.prior * vector
 
     def as_operator(self) -> Any:
-        """Q for SciPy's iterative solvers, whose products are then counted."""
+        """Wrap Q for SciPy's iterative solvers.
+
+        Returns
+        -------
+        scipy.sparse.linalg.LinearOperator, shape (size, size)
+            An operator whose products are counted.
+        """
         shape = (self.size, self.size)
         return scipy.sparse.linalg.LinearOperator(shape, self.__matmul__, dtype=float)
 
     def solve(self, gradient: Array) -> Array:
-        """Q⁻¹ g, by Cholesky's method."""
+        """Solve Q d = g, by Cholesky's method.
+
+        Parameters
+        ----------
+        gradient : ndarray, shape (size,) or (size, columns)
+            The right-hand side g.
+
+        Returns
+        -------
+        ndarray
+            Q⁻¹ g, in the shape of `gradient`.
+
+        Raises
+        ------
+        ValueError
+            If Q is singular, which means that the input does not excite every parameter.
+        """
         self.uses.solves += 1
         factor, move, failed = scipy.linalg.lapack.dposv(self._formed, gradient)
         if failed or (factor.diagonal() ** 2 <= SINGULAR * self._formed.diagonal()).any():
@@ -214,7 +263,18 @@ class Curvature:
         return np.asarray(move)
 
     def largest_eigenvalue(self) -> float:
-        """λ_max, charged as the products that Lanczos' method takes."""
+        """Find λ_max, which counts as the products that Lanczos' method takes.
+
+        Returns
+        -------
+        float
+            The largest eigenvalue of Q.
+
+        Raises
+        ------
+        ValueError
+            If Q is zero and has more than 64 rows, so that Lanczos' method cannot start.
+        """
         if self.size <= DENSE:
             self.uses.products += self.size  # what Lanczos' method needs for the exact value
             return float(np.linalg.eigvalsh(self._formed)[-1])

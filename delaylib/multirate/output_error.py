@@ -44,9 +44,34 @@ def slowest(f: Array) -> float:
 
 @dataclass(frozen=True)
 class OutputError:
-    """x = Σ z^(−dead_time) B/F u, with B = b₀ + b₁z⁻¹ + … and F = 1 + f₁z⁻¹ + ….
+    """A stable transfer function B/F for each input, with the noise added to the output alone.
 
-    `numerator` counts the b and `denominator` the f. θ is [b…, f…], input by input.
+    The response is `x = z^(−dead_time) B/F u`, summed over the inputs, where B = b₀ + b₁z⁻¹ + …,
+    F = 1 + f₁z⁻¹ + …, and z⁻¹ is a delay of one sample. θ is `[b…, f…]`, input by input. The b are
+    in output units per input unit, and the f have no unit.
+
+    Parameters
+    ----------
+    numerator : int
+        The number of coefficients b, at least 1.
+    denominator : int
+        The number of coefficients f, which is the number of poles, at least 0.
+    dead_time : int, default 1
+        The lag of b₀, in samples, at least 0.
+
+    Raises
+    ------
+    ValueError
+        If an argument is not a whole number in its range.
+
+    Examples
+    --------
+    With a pole at 0.5, the response to a pulse halves at each sample.
+
+    >>> import delaylib as dl
+    >>> sim = dl.simulate(dl.OutputError(1, 1), [1.0, -0.5], u=[1, 0, 0, 0])
+    >>> sim.x.round(6).tolist()
+    [0.0, 1.0, 0.5, 0.25]
     """
 
     numerator: int
@@ -61,25 +86,88 @@ class OutputError:
 
     @property
     def reach(self) -> int:
+        """The longest lag at which an input enters x directly, in samples."""
         return self.dead_time + self.numerator - 1
 
     def delayed(self, samples: int) -> Self:
+        """Give the same response later.
+
+        Parameters
+        ----------
+        samples : int
+            What to add to the dead time.
+
+        Returns
+        -------
+        model
+            A model of the same kind, which takes the same θ.
+        """
         return replace(self, dead_time=self.dead_time + samples)
 
     def blocks(self, inputs: int) -> tuple[Self, ...]:
+        """List the linear model of each input.
+
+        Parameters
+        ----------
+        inputs : int
+            The number of inputs.
+
+        Returns
+        -------
+        tuple
+            This model, once for each input.
+        """
         return (self,) * inputs
 
     def start(self, inputs: int) -> Array:
         # With b = 0 the poles would have no effect, and Q would be singular.
+        """Give the default θ₀.
+
+        Parameters
+        ----------
+        inputs : int
+            The number of inputs.
+
+        Returns
+        -------
+        ndarray, shape ((numerator + denominator) · inputs,)
+            Zeros, but for a small b₀ for each input.
+        """
         first = np.zeros(self.numerator + self.denominator)
         first[0] = 1e-3
         return np.tile(first, inputs)
 
     def polynomials(self, theta: Array) -> list[tuple[Array, Array]]:
+        """Split θ into a transfer function B/F for each input, without its dead time.
+
+        Parameters
+        ----------
+        theta : ndarray, shape (parameters,)
+            The coefficients, input by input.
+
+        Returns
+        -------
+        list of (ndarray, ndarray)
+            Each input's B and F, in rising powers of z⁻¹. F begins with 1.
+        """
         rows = theta.reshape(-1, self.numerator + self.denominator)
         return [(row[: self.numerator], np.append(1, row[self.numerator :])) for row in rows]
 
     def bind(self, u: Array, rows: Array) -> Response:
+        """Tie the model to one input signal, for the loop.
+
+        Parameters
+        ----------
+        u : ndarray, shape (L,) or (L, inputs)
+            The inputs.
+        rows : ndarray of int, shape (rows,)
+            The samples at which x is wanted, none of them below `reach`.
+
+        Returns
+        -------
+        Response
+            x and its Jacobian at those samples, as functions of θ.
+        """
         columns = np.ascontiguousarray(u.reshape(len(u), -1).T)
         lags = np.arange(self.numerator) + self.dead_time
 

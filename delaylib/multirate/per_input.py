@@ -13,7 +13,26 @@ from delaylib.multirate.output_error import filtered, slowest
 
 @dataclass(frozen=True, init=False, repr=False)
 class PerInput:
-    """The sum of one `FIR` or `OutputError` for each input. None has no effect, and no θ."""
+    """The sum of a separate linear model for each input. θ runs input by input.
+
+    Parameters
+    ----------
+    *models : FIR, OutputError or None
+        One for each input, in the order of the record's columns. An input with None has no effect
+        and no share of θ. They are kept as the tuple `models`.
+
+    Raises
+    ------
+    ValueError
+        If an entry is anything else, or all are None.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> model = dl.PerInput(dl.OutputError(1, 1, dead_time=3), None, dl.FIR(4, dead_time=2))
+    >>> model.dead_time, len(model.start(inputs=3))
+    (2, 6)
+    """
 
     models: tuple[Linear | None, ...]
 
@@ -30,16 +49,47 @@ class PerInput:
 
     @property
     def dead_time(self) -> int:
+        """The least of the models' dead times, in samples."""
         return min(model.dead_time for model in self.models if model)
 
     @property
     def reach(self) -> int:
+        """The longest lag at which an input enters x directly, in samples."""
         return max(model.reach for model in self.models if model)
 
     def delayed(self, samples: int) -> Self:
+        """Give the same response later.
+
+        Parameters
+        ----------
+        samples : int
+            What to add to the dead time.
+
+        Returns
+        -------
+        model
+            A model of the same kind, which takes the same θ.
+        """
         return type(self)(*(model and model.delayed(samples) for model in self.models))
 
     def blocks(self, inputs: int) -> tuple[Linear | None, ...]:
+        """List the linear model of each input.
+
+        Parameters
+        ----------
+        inputs : int
+            The number of inputs.
+
+        Returns
+        -------
+        tuple
+            The `models`.
+
+        Raises
+        ------
+        ValueError
+            If there is not one entry for each input.
+        """
         if inputs != len(self.models):
             raise ValueError(
                 f"PerInput has {len(self.models)} entries for {inputs} input(s); give one for each"
@@ -47,12 +97,55 @@ class PerInput:
         return self.models
 
     def start(self, inputs: int) -> Array:
+        """Give the default θ₀.
+
+        Parameters
+        ----------
+        inputs : int
+            The number of inputs.
+
+        Returns
+        -------
+        ndarray, shape (parameters,)
+            Each model's own, end to end.
+
+        Raises
+        ------
+        ValueError
+            If there is not one entry for each input.
+        """
         return np.concatenate([model.start(1) for model in self.blocks(inputs) if model])
 
     def polynomials(self, theta: Array) -> list[tuple[Array, Array]]:
+        """Split θ into a transfer function B/F for each input, without its dead time.
+
+        Parameters
+        ----------
+        theta : ndarray, shape (parameters,)
+            The coefficients, input by input.
+
+        Returns
+        -------
+        list of (ndarray, ndarray)
+            Each input's B and F, in rising powers of z⁻¹. F begins with 1.
+        """
         return [(one.b, one.f) for one in transfers(self, theta, len(self.models))]
 
     def bind(self, u: Array, rows: Array) -> Response:
+        """Tie the model to one input signal, for the loop.
+
+        Parameters
+        ----------
+        u : ndarray, shape (L,) or (L, inputs)
+            The inputs.
+        rows : ndarray of int, shape (rows,)
+            The samples at which x is wanted, none of them below `reach`.
+
+        Returns
+        -------
+        Response
+            x and its Jacobian at those samples, as functions of θ.
+        """
         columns = u.reshape(len(u), -1).T
         pairs = zip(self.blocks(len(columns)), columns, strict=True)
         return side_by_side([model.bind(column, rows) for model, column in pairs if model])

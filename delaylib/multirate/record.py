@@ -63,11 +63,59 @@ class MadeUp(tuple[str, ...]):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Record:
-    """Inputs `u` (L,) or (L, inputs), and outputs `y` (N,) logged at the positions `times` in `u`.
+    """Inputs sampled on a fast, even grid, beside outputs that were logged at some of its samples.
 
-    With `at_rest`, inputs before the record are zero and every output can be used. Otherwise
-    outputs whose history is unknown are left out. With `gaps`, NaN in `u` marks an unknown input.
-    So does a mask, and unless `keep_codes`, a code such as −9999 far from the other values.
+    A record has L samples of the inputs and N outputs. It keeps read-only copies of `u`, `y` and
+    `times`, and each parameter is also an attribute. `Record(u)` has no outputs.
+
+    Parameters
+    ----------
+    u : array_like, shape (L,) or (L, inputs)
+        The inputs, with a row for each sample. A masked value is a gap.
+    y : array_like, shape (N,) or (N, 1), optional
+        The outputs. A masked one is left out.
+    times : array_like of int, shape (N,) or (N, 1), optional
+        The row of `u` at which each output was logged, counted from 0 and never decreasing.
+    at_rest : bool, default False
+        Whether the inputs were zero before the record, so that every output can be used.
+        Otherwise, outputs whose history is unknown are left out.
+    gaps : bool, default False
+        Whether NaN in `u` marks an unknown input. Otherwise NaN is refused.
+    keep_codes : bool, default False
+        Whether to take a logger's code for a missing value as a measurement. By default, an input
+        such as −9999 that lies far from the other values becomes a gap.
+    sample_time : float, default 1.0
+        The time between rows of `u`, in `time_unit`.
+    time_unit : str, default "samples"
+        The unit of `sample_time`. Results show "s" as minutes, hours or days where that suits.
+    input_names : sequence of str, optional
+        A name for each input; by default "u1", "u2" and so on.
+    output_name : str, default "y"
+        The name of the output.
+    notes : sequence of str, optional
+        Sentences on what was left out, for a fit's summary. Masked values and codes add to them.
+    stamps : sequence, shape (L,), optional
+        The time of each row of `u`, as ascending numbers or date-times.
+    time_names : tuple of str, optional
+        The columns that the stamps came from.
+    units : mapping of str to str, optional
+        The unit of each input and of the output, by name. Nothing is converted.
+
+    Raises
+    ------
+    ValueError
+        If the shapes disagree, a value is not finite, `sample_time` is not positive, or `times`
+        are not whole, in order and within `u`.
+
+    See Also
+    --------
+    read_record : Make a record from files or DataFrames, with clock times.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> dl.Record([0, 1, 1, 0, 1, 0], y=[0.9, 0.2], times=[2, 5])
+    Record(6 samples of 1 input(s), 2 outputs, at_rest=False)
     """
 
     u: Array
@@ -77,14 +125,14 @@ class Record:
     _: KW_ONLY
     gaps: bool = False
     keep_codes: bool = False
-    sample_time: float = 1.0  # the time between rows of u, in `time_unit`
+    sample_time: float = 1.0
     time_unit: str = "samples"
     input_names: tuple[str, ...] = ()
     output_name: str = "y"
-    notes: tuple[str, ...] = ()  # what was left out, for the summary
-    stamps: Any = None  # the time of each row of u: numbers or date-times, ascending
-    time_names: tuple[str, ...] = ()  # the columns that they came from
-    units: Mapping[str, str] = field(default_factory=dict)  # by column
+    notes: tuple[str, ...] = ()
+    stamps: Any = None
+    time_names: tuple[str, ...] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         u, notes = real("u", self.u).copy(), list(self.notes)
@@ -118,12 +166,34 @@ class Record:
 
     @property
     def inputs(self) -> int:
+        """The number of inputs."""
         return self.u.size // len(self.u)
 
     def between(self, start: Any = None, stop: Any = None) -> Self:
-        """From `start` up to, but not including, `stop`: by the stamps, or else by samples.
+        """Cut the record by time, from `start` up to, but not including, `stop`.
 
-        Among date-times, whole numbers count samples.
+        Parameters
+        ----------
+        start, stop : number, str or date-time, optional
+            The ends, which are compared with the stamps. Whole numbers count samples if there are
+            no stamps, or if they are date-times. By default, the record's own ends.
+
+        Returns
+        -------
+        Record
+            That part, with `times` counted from its first sample. It has no notes, and forgets
+            the earlier inputs.
+
+        Raises
+        ------
+        ValueError
+            If no sample lies in the span, or an end cannot be compared with the stamps.
+
+        Examples
+        --------
+        >>> import delaylib as dl
+        >>> dl.Record([0, 1, 1, 0, 1, 0], y=[0.9, 0.2], times=[2, 5]).between(3).times.tolist()
+        [2]
         """
         first, end = self._row(start, 0), self._row(stop, len(self.u))
         if first >= end:

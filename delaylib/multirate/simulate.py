@@ -13,12 +13,33 @@ from delaylib.multirate.record import Record, as_input
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """A record, and the truth behind it."""
+    """The result of `simulate`: a record, and the truth behind it.
+
+    Attributes
+    ----------
+    record : Record
+        The L samples of the inputs and the N noisy outputs. It is at rest.
+    delays : ndarray of int, shape (N,)
+        How late each output is, in samples.
+    x : ndarray, shape (L,)
+        The noise-free response at every sample.
+    outliers : ndarray of int
+        The positions in `record.y` of the outliers.
+
+    Examples
+    --------
+    Without noise, each output is the response at an earlier sample.
+
+    >>> import delaylib as dl
+    >>> sim = dl.simulate(dl.FIR(1), [2.0], length=40, period=4, max_delay=3, noise_std=0)
+    >>> bool((sim.record.y == sim.x[sim.record.times - sim.delays]).all())
+    True
+    """
 
     record: Record
-    delays: Array = field(repr=False)  # (N,)
-    x: Array = field(repr=False)  # (L,), the noise-free output on the fast grid
-    outliers: Array = field(repr=False)  # the numbers of the outputs that are glitches
+    delays: Array = field(repr=False)
+    x: Array = field(repr=False)
+    outliers: Array = field(repr=False)
 
 
 def simulate(
@@ -38,12 +59,60 @@ def simulate(
     outlier_probability: float = 0.0,
     outlier_std: float = 10.0,
 ) -> Simulation:
-    """Simulate from rest, with outputs at period − 1, 2·period − 1, ….
+    """Draw a record whose outputs are slow, noisy and randomly late (eq. 1 of Chen et al.).
 
-    The input is `length` samples of N(0, 1), unless `u` is given. `noise_std` may be 0.
-    A delay repeats the last with `stay_probability`, or else is drawn from `delay_probabilities`
-    (uniform by default); `delays` gives the whole sequence instead. The noise is AR(1) from output
-    to output, and with `outlier_probability` an output is off by a further N(0, `outlier_std`²).
+    The system starts from rest. Outputs are logged at the samples `period` − 1, 2·`period` − 1 and
+    so on, and each is the response x of some samples earlier, plus noise.
+
+    Parameters
+    ----------
+    model : FIR, OutputError, PerInput or Nonlinear
+        The form of the response.
+    theta : array_like, shape (parameters,)
+        Its true coefficients. With several inputs, they run input by input.
+    length : int, optional
+        The number L of input samples, each drawn from N(0, 1). Give this or `u`.
+    period : int, default 1
+        The number of samples from one output to the next. There are N = L // `period` outputs.
+    max_delay : int, default 0
+        The longest delay, in samples.
+    noise_std : float, default 0.1
+        The standard deviation of the Gaussian noise, in output units. It may be 0.
+    seed : int or numpy.random.Generator, default 0
+        The source of all randomness.
+    u : array_like, shape (L,) or (L, inputs), optional
+        The input, in place of `length`.
+    delays : array_like of int, shape (N,), optional
+        The delay of every output, in samples, in place of random ones.
+    delay_probabilities : array_like, shape (max_delay + 1,), optional
+        The probability of each delay from 0 to `max_delay`; uniform by default.
+    stay_probability : float, default 0.0
+        The probability that a delay repeats the last one, and is not drawn afresh.
+    noise_correlation : float, default 0.0
+        The AR(1) coefficient of the noise, which is its correlation from one output to the next.
+        `noise_std` stays the total spread.
+    outlier_probability : float, default 0.0
+        The probability that an output is off by a further Gaussian error, of mean 0.
+    outlier_std : float, default 10.0
+        The standard deviation of that error, in output units.
+
+    Returns
+    -------
+    Simulation
+        The record, and the true delays, response and outliers.
+
+    Raises
+    ------
+    ValueError
+        If a shape does not fit, the model is unstable or overflows, the record would hold no
+        output, or a number is out of range. `stay_probability`, `noise_correlation` and
+        `outlier_probability` must be at least 0 and below 1.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> dl.simulate(dl.FIR(2), [0.4, 0.9], length=800, period=4, max_delay=3).record
+    Record(800 samples of 1 input(s), 200 outputs, at_rest=True)
     """
     rng = np.random.default_rng(
         seed if isinstance(seed, np.random.Generator) else whole("seed", seed)

@@ -19,10 +19,41 @@ def _matrices(name: str, values: ArrayLike) -> Array:
 
 
 class ARMAX:
-    """y_n + Σ A_k y_{n−k} = Σ B_k u_{n−k} + w_n + Σ C_k w_{n−k}, with k from 1 (eq. 1).
+    """A linear system whose noise is a moving average (eq. 1 of Chen and Guo).
 
-    Each argument lists one matrix per lag, and may be empty. A_k and C_k are (outputs, outputs)
-    and B_k is (outputs, inputs). A number stands for a 1 × 1 matrix.
+    With the input u, the white noise w and lags k from 1, the output y obeys
+    `y[n] + Σ A_k y[n − k] = Σ B_k u[n − k] + w[n] + Σ C_k w[n − k]`. Each argument lists one matrix
+    for each lag, and may be empty. A number stands for a 1 × 1 matrix.
+
+    Parameters
+    ----------
+    A : array_like, shape (p,) or (p, outputs, outputs), optional
+        The coefficients of the past outputs.
+    B : array_like, shape (q,) or (q, outputs, inputs), optional
+        The coefficients of the past inputs.
+    C : array_like, shape (r,) or (r, outputs, outputs), optional
+        The coefficients of the past noise.
+
+    Attributes
+    ----------
+    orders : tuple of int
+        The numbers of lags, (p, q, r).
+    outputs, inputs : int
+        The numbers of channels.
+
+    Raises
+    ------
+    ValueError
+        If a value is not finite, or the matrices' shapes disagree.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> system = dl.ARMAX(A=[-0.5], B=[1.0], C=[0.3])
+    >>> system.theta.tolist(), system.is_spr()
+    ([[0.5], [1.0], [0.3]], True)
+    >>> system.simulate(u=[1, 0, 0, 0], w=[0, 0, 0, 0]).ravel().tolist()
+    [0.0, 1.0, 0.5, 0.25]
     """
 
     def __init__(self, A: ArrayLike = (), B: ArrayLike = (), C: ArrayLike = ()) -> None:
@@ -40,12 +71,33 @@ class ARMAX:
 
     @property
     def theta(self) -> Array:
-        """θ = [−A₁ … −A_p, B₁ … B_q, C₁ … C_r]ᵀ (eq. 2), (d, outputs)."""
+        """The parameters θ = [−A₁ … −A_p, B₁ … B_q, C₁ … C_r]ᵀ of eq. 2.
+
+        The shape is (d, outputs), with d = (p + r)·outputs + q·inputs.
+        """
         blocks = [matrix.T for matrix in (*-self.A, *self.B, *self.C)]
         return np.vstack([np.empty((0, self.outputs)), *blocks])
 
     def simulate(self, u: ArrayLike | None, w: ArrayLike) -> Array:
-        """The output from rest, (n, outputs), for the input `u` (None if q = 0) and noise `w`."""
+        """Run the system from rest.
+
+        Parameters
+        ----------
+        u : array_like, shape (n,) or (n, inputs), or None
+            The input. It may be None if q = 0.
+        w : array_like, shape (n,) or (n, outputs)
+            The white noise, in output units.
+
+        Returns
+        -------
+        ndarray, shape (n, outputs)
+            The output y.
+
+        Raises
+        ------
+        ValueError
+            If a shape does not fit, a value is not finite, or the output overflows.
+        """
         from delaylib.recursive import kernels
 
         w = rows("w", w)
@@ -61,10 +113,15 @@ class ARMAX:
         return y
 
     def is_spr(self) -> bool:
-        """Whether C(z) − I/2 is strictly positive real: H = C + Cᴴ − I > 0 on |z| = 1.
+        """Test whether C(z) − I/2 is strictly positive real, as Chen and Guo's theorems assume.
 
-        Positivity carries over to the disc, so this also rules out zeros of det C(z) there.
-        A margin below 1e-12 counts as none.
+        That is so if H = C + Cᴴ − I is positive definite on the unit circle. Positivity carries
+        over to the disc, so this also rules out zeros of det C(z) there.
+
+        Returns
+        -------
+        bool
+            Whether the condition holds. A margin below 1e-12 counts as none.
         """
         if not len(self.C) or np.abs(self.C).max() >= 1:  # H > 0 needs every ‖C_k‖ < 1
             return not len(self.C)

@@ -12,15 +12,32 @@ from delaylib.recursive.signals import beside, checkpoints, refuse_overflow, row
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Run:
-    """The estimates along one pass over a record."""
+    """The result of `stochastic_gradient` or `least_squares`: the estimates along one pass.
 
-    steps: Array  # (checkpoints,): rows seen so far; the last is all of them
-    thetas: Array  # (checkpoints, d, outputs)
-    residuals: Array | None  # (n, outputs), a priori; only with keep_residuals=True
+    Attributes
+    ----------
+    steps : ndarray of int, shape (checkpoints,)
+        The number of rows seen at each checkpoint. They are log-spaced, and the last is n.
+    thetas : ndarray, shape (checkpoints, d, outputs)
+        The estimate at each checkpoint.
+    residuals : ndarray, shape (n, outputs), or None
+        Each output less its one-step prediction, if `keep_residuals` was set.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> run = dl.stochastic_gradient(y=[0, 2, 2, 2], u=[1, 1, 1, 1], orders=(0, 1, 0))
+    >>> run.steps.tolist(), run.thetas.ravel().round(2).tolist()
+    ([1, 2, 3, 4], [0.0, 1.0, 1.33, 1.5])
+    """
+
+    steps: Array
+    thetas: Array
+    residuals: Array | None
 
     @property
     def theta(self) -> Array:
-        """The estimate after the last sample, (d, outputs), laid out as in eq. 2."""
+        """The last estimate, with shape (d, outputs), laid out as `ARMAX.theta`."""
         return np.asarray(self.thetas[-1])
 
     def __repr__(self) -> str:
@@ -72,11 +89,44 @@ def stochastic_gradient(
     *,
     keep_residuals: bool = False,
 ) -> Run:
-    """Estimate θᵀ = [−A₁ … −A_p, B₁ … B_q, C₁ … C_r] by eq. 3–5, for `orders` = (p, q, r).
+    """Estimate an `ARMAX` system by the stochastic gradient algorithm (eq. 3–5 of Chen and Guo).
 
-    `y` is (n,) or (n, outputs), and `u` is (n,) or (n, inputs), or None if q = 0. Row 0 is time 1
-    and everything earlier is zero, so the first update comes with row 1. `theta0` is
-    (d, outputs), with d = (p + r)·outputs + q·inputs, and defaults to zeros.
+    At each sample, θ moves by the regressor φ times the residual, divided by `r_n = 1 + Σ ‖φ‖²`.
+    Row 0 is time 1 and everything earlier is zero, so the first update comes with row 1.
+
+    Parameters
+    ----------
+    y : array_like, shape (n,) or (n, outputs)
+        The output.
+    u : array_like, shape (n,) or (n, inputs), or None
+        The input. It may be None if q = 0.
+    orders : sequence of int
+        The numbers (p, q, r) of lags of the output, the input and the noise.
+    theta0 : array_like, shape (d, outputs), optional
+        The start, with d = (p + r)·outputs + q·inputs; zeros by default.
+    keep_residuals : bool, default False
+        Whether to keep the residual of every sample.
+
+    Returns
+    -------
+    Run
+        The last estimate `theta`; `steps` and `thetas` at log-spaced checkpoints; and the
+        `residuals`, if they were kept.
+
+    Raises
+    ------
+    ValueError
+        If a shape does not fit, a value is not finite, an order is negative or all are 0, or the
+        recursion overflows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import delaylib as dl
+    >>> u, w = np.random.default_rng(0).normal(size=(2, 10_000))
+    >>> y = dl.ARMAX(B=[2.0]).simulate(u, 0.1 * w)
+    >>> dl.stochastic_gradient(y, u, orders=(0, 1, 0)).theta.round(1).tolist()
+    [[2.0]]
     """
     return _run(*_problem(y, u, orders), theta0, keep_residuals, None)
 
@@ -89,10 +139,44 @@ def least_squares(
     *,
     keep_residuals: bool = False,
 ) -> Run:
-    """`stochastic_gradient` with the matrix I + Σ φφᵀ in place of the number r_n = 1 + Σ |φ|².
+    """Estimate an `ARMAX` system by recursive least squares.
 
-    Each estimate minimises ‖θ − theta0‖² + Σ |y_{i+1} − θᵀφ_i|², over the regressors of eq. 4.
-    The first term weighs as much as one sample of size 1, so scale very small signals up.
+    This is `stochastic_gradient` with the matrix I + Σ φφᵀ in place of the number r_n. Each
+    estimate minimises `‖θ − theta0‖² + Σ ‖y[i + 1] − θᵀφ[i]‖²`, over the regressors of eq. 4. So it
+    starts from P₀ = I, which weighs as much as one sample of size 1: scale very small signals up.
+
+    Parameters
+    ----------
+    y : array_like, shape (n,) or (n, outputs)
+        The output.
+    u : array_like, shape (n,) or (n, inputs), or None
+        The input. It may be None if q = 0.
+    orders : sequence of int
+        The numbers (p, q, r) of lags of the output, the input and the noise.
+    theta0 : array_like, shape (d, outputs), optional
+        The start, with d = (p + r)·outputs + q·inputs; zeros by default.
+    keep_residuals : bool, default False
+        Whether to keep the residual of every sample.
+
+    Returns
+    -------
+    Run
+        The estimates, as from `stochastic_gradient`.
+
+    Raises
+    ------
+    ValueError
+        If a shape does not fit, a value is not finite, an order is negative or all are 0, or the
+        recursion overflows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import delaylib as dl
+    >>> u, w = np.random.default_rng(0).normal(size=(2, 10_000))
+    >>> y = dl.ARMAX(A=[-0.5], B=[1.0], C=[0.3]).simulate(u, w)
+    >>> dl.least_squares(y, u, orders=(1, 1, 1)).theta.round(1).tolist()
+    [[0.5], [1.0], [0.3]]
     """
     y, u, orders, d = _problem(y, u, orders)
     return _run(y, u, orders, d, theta0, keep_residuals, np.eye(d))
@@ -101,9 +185,35 @@ def least_squares(
 def regressors(
     y: ArrayLike, u: ArrayLike | None, w: ArrayLike | None, orders: Sequence[int]
 ) -> Array:
-    """The (n, d) array whose row k is φ_{k+1}: eq. 9, or eq. 4 if `w` holds a run's residuals.
+    """Stack the latest outputs, inputs and noise into the regressors φ (eq. 9 of Chen and Guo).
 
-    `w` has the shape of `y`, and may be None if r = 0.
+    Parameters
+    ----------
+    y : array_like, shape (n,) or (n, outputs)
+        The output.
+    u : array_like, shape (n,) or (n, inputs), or None
+        The input. It may be None if q = 0.
+    w : array_like, in the shape of `y`, or None
+        The white noise. A run's residuals in its place give the regressors of eq. 4. It may be
+        None if r = 0.
+    orders : sequence of int
+        The numbers (p, q, r) of lags of `y`, `u` and `w`.
+
+    Returns
+    -------
+    ndarray, shape (n, d)
+        Row k is φ at time k + 1, and d = (p + r)·outputs + q·inputs.
+
+    Raises
+    ------
+    ValueError
+        If a shape does not fit, a value is not finite, or an order is negative or all are 0.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> dl.regressors(y=[1, 2], u=[10, 20], w=None, orders=(2, 1, 0)).tolist()
+    [[1.0, 0.0, 10.0], [2.0, 1.0, 20.0]]
     """
     from delaylib.recursive import kernels
 

@@ -14,32 +14,57 @@ CHUNK = 2**17  # matrix entries that the bound works on at once
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Excitation:
-    """The quantities of Chen and Guo's theorems, with one entry per checkpoint n."""
+    """The result of `excitation`: the quantities of Chen and Guo's theorems at each checkpoint.
 
-    steps: Array  # n, in rows; the last is all of them
-    r: Array  # r_n = 1 + Σ |φ|² (eq. 5)
-    condition: Array  # λ_max/λ_min of Σ φφᵀ (eq. 8); infinite where rounding hides λ_min
-    transitions: Array  # Φ(n+1, start) (eq. 12), each (d, d); the identity while n < start
+    Attributes
+    ----------
+    steps : ndarray of int, shape (checkpoints,)
+        The number n of rows seen at each checkpoint. They are log-spaced, and the last is all.
+    r : ndarray, shape (checkpoints,)
+        The energy `r_n = 1 + Σ ‖φ‖²` of eq. 5.
+    condition : ndarray, shape (checkpoints,)
+        The condition number λ_max/λ_min of Σ φφᵀ (eq. 8); infinite where rounding hides λ_min.
+    transitions : ndarray, shape (checkpoints, d, d)
+        The transition matrix Φ(n + 1, start) of eq. 12, which is the identity while n < start.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> found = dl.excitation([[1, 0], [0, 1]] * 50)
+    >>> float(found.r[-1]), bool(found.transition_norm[-1] < found.bound[-1] < 1)
+    (101.0, True)
+    """
+
+    steps: Array
+    r: Array
+    condition: Array
+    transitions: Array
     _phi: Array  # the caller's array, kept for `bound`; a copy would double the memory
     _start: int
 
     @property
     def transition(self) -> Array:
-        """Φ after all rows, (d, d): it maps the initial error to what is left of it."""
+        """Φ after all rows, with shape (d, d). It maps the initial error to what is left of it."""
         return np.asarray(self.transitions[-1])
 
     @property
     def transition_norm(self) -> Array:
-        """The spectral norm of Φ at each checkpoint."""
+        """The spectral norm of Φ at each checkpoint, with shape (checkpoints,)."""
         return np.asarray(np.linalg.norm(self.transitions, 2, axis=(1, 2)))
 
     @cached_property
     def bound(self) -> Array:
-        """An upper bound on `transition_norm` at each checkpoint, proved in notebook 07.
+        """An upper bound on `transition_norm`, with shape (checkpoints,).
 
-        Its square is Π_{k≤n} (1 − 2 D_k l_{k−1}/(1 + l_{k−1})), where D_k = |φ_k|²/r_k and l_k is
-        the least eigenvalue of Σ φφᵀ/r_k, summed from `start` to k. It costs an eigenvalue per
-        row, so it is computed on first use, and `phi` must not change before then.
+        This is the certificate of notebook 07, whose proof was written by a language model. Its
+        square is `Π_{k≤n} (1 − 2 D_k l_{k−1}/(1 + l_{k−1}))`, where `D_k = ‖φ_k‖²/r_k` and `l_k` is
+        the least eigenvalue of `Σ φφᵀ/r_k`, summed from `start` to k. It costs an eigenvalue per
+        row, so it is computed when first read.
+
+        Raises
+        ------
+        ValueError
+            If `phi` has changed since the call of `excitation`.
         """
         # The bound holds for whatever rows give this very Φ, and a second pass is cheap beside it.
         if not np.array_equal(excitation(self._phi, self._start).transitions, self.transitions):
@@ -86,9 +111,36 @@ def _bound(phi: Array, start: int, steps: Array) -> Array:
 
 
 def excitation(phi: ArrayLike, start: int = 1) -> Excitation:
-    """Follow the regressors `phi`, (n, d), whose row k is φ_{k+1}.
+    """Measure how well a sequence of regressors excites the stochastic gradient algorithm.
 
-    The product Φ begins with the factor of φ_start; `r` and `condition` always count from φ₁.
+    Each step multiplies the estimate's error by `I − φφᵀ/r`. The transition matrix Φ is the product
+    of these factors, so the algorithm forgets its start only if Φ tends to 0.
+
+    Parameters
+    ----------
+    phi : array_like, shape (n, d) or (n,)
+        The regressors. Row k is φ at time k + 1.
+    start : int, default 1
+        The time of Φ's first factor, from 1 to n. `r` and `condition` always count from time 1.
+
+    Returns
+    -------
+    Excitation
+        `r`, `condition`, `transitions`, `transition_norm` and `bound` at each of its `steps`, and
+        the last Φ as `transition`.
+
+    Raises
+    ------
+    ValueError
+        If `phi` is empty or not finite, its sum of squares overflows, or `start` is out of range.
+
+    Examples
+    --------
+    An error along the second axis, which is never excited, stays whole.
+
+    >>> import delaylib as dl
+    >>> dl.excitation([[1, 0]] * 9).transition.round(6).tolist()
+    [[0.1, 0.0], [0.0, 1.0]]
     """
     from delaylib.recursive import kernels
 

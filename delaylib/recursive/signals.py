@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 from delaylib.checks import Array, finite
 
-PER_DECADE = 20
+PER_DECADE = 20  # checkpoints, enough for a smooth curve on a log axis
 
 
 def rows(name: str, values: ArrayLike) -> Array:

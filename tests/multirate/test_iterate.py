@@ -200,7 +200,7 @@ def run(move, example=EXAMPLE1, iterations=3):
         (lambda g, q: (q.solve(g), q.solve(g), q @ g), 1, 2),
     ],
 )
-def test_every_use_of_q_is_charged_at_the_same_rates(use, products, solves, order):
+def test_every_use_of_q_is_counted_at_the_same_rates(use, products, solves, order):
     def move(gradient, curvature):
         use(gradient, curvature)
         return gradient / 1000
@@ -217,7 +217,7 @@ def test_em_written_by_hand_moves_and_pays_as_em_does():
     assert ours.work == theirs.work
 
 
-def test_a_q_that_is_kept_for_later_is_still_charged():
+def test_a_q_that_is_kept_for_later_is_still_counted():
     kept = []
 
     def move(gradient, curvature):
@@ -244,7 +244,7 @@ def test_a_move_of_the_wrong_shape_is_refused(wrong, example):
         run(lambda g, q: wrong(g), example)
 
 
-def test_a_step_with_a_memory_starts_afresh_on_each_record():
+def test_a_step_that_keeps_state_starts_afresh_on_each_record():
     class Slowing:
         calls = 0
 

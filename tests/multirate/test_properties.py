@@ -56,7 +56,7 @@ def problems(draw):
     return Problem(record, start, max_delay, noise_std * draw(st.sampled_from([0.3, 1, 3])))
 
 
-def assert_likelihood_climbs(problem, step):
+def assert_likelihood_never_falls(problem, step):
     trace = problem.run(step, iterations=8)
     expected = np.array([logsumexp(problem.log_joint(t), axis=1).sum() for t in trace.thetas])
     np.testing.assert_allclose(trace.log_likelihoods, expected, rtol=1e-9, atol=1e-8)
@@ -66,17 +66,17 @@ def assert_likelihood_climbs(problem, step):
 
 @given(problems())
 def test_em_never_lowers_the_likelihood(problem):
-    assert_likelihood_climbs(problem, dl.EM())
+    assert_likelihood_never_falls(problem, dl.EM())
 
 
 @given(problems(), st.floats(0.01, 1.99))
 def test_egd_never_lowers_the_likelihood_within_eq_13(problem, size):
-    assert_likelihood_climbs(problem, dl.EGD(size))
+    assert_likelihood_never_falls(problem, dl.EGD(size))
 
 
 @given(problems(), st.integers(1, 12))
 def test_emd_never_lowers_the_likelihood(problem, directions):
-    assert_likelihood_climbs(problem, dl.EMD(directions))
+    assert_likelihood_never_falls(problem, dl.EMD(directions))
 
 
 @given(problems(), st.integers(0, 3))

@@ -1,4 +1,4 @@
-"""Every pair of laws against enumeration of all that is hidden, on tiny records."""
+"""Every pair of distributions against enumeration of all that is hidden, on tiny records."""
 
 import itertools
 import math
@@ -19,9 +19,9 @@ from delaylib.multirate.noise import Noise
 
 P = np.array([0.5, 0.2, 0.3])
 DELAYS = [Uniform.near(P), Independent(P), Markov(P, np.array([0.05, 0.2, 0.4, 0.1, 0.25]))]
-NOISES = [Noise(0.6, share, memory) for share in (None, 0.2) for memory in (None, 0.7)]
+NOISES = [Noise(0.6, share, ar1) for share in (None, 0.2) for ar1 in (None, 0.7)]
 every_pair = pytest.mark.parametrize(
-    ("delays", "noise"), list(itertools.product(DELAYS, NOISES)), ids=lambda law: law.name
+    ("delays", "noise"), list(itertools.product(DELAYS, NOISES)), ids=lambda one: one.name
 )
 THETA = np.array([0.8, -0.5])
 
@@ -39,18 +39,18 @@ def tiny(seed):
     return [dl.Record(rng.normal(size=8), rng.normal(size=len(t)), t, at_rest=True) for t in times]
 
 
-def chance(law, sequence):
-    total = law.probabilities[sequence[0]]
+def chance(delays, sequence):
+    total = delays.probabilities[sequence[0]]
     for last, now in itertools.pairwise(sequence):
-        draw = law.probabilities[now]
-        if isinstance(law, Markov):
+        draw = delays.probabilities[now]
+        if isinstance(delays, Markov):
             landed = [min(max(last + step, 0), 2) == now for step in (-2, -1, 0, 1)]
-            draw = law.weights @ [*landed, draw]
+            draw = delays.weights @ [*landed, draw]
         total *= draw
     return total
 
 
-def enumerate_record(record, delays, noise, glitch):
+def enumerate_record(record, delays, noise, outlier):
     """The likelihood; and the posterior of each delay, alone and with the output being good."""
     count, share = len(record.y), noise.outliers or 0
     covariance = noise.std**2 * (noise.correlation or 0) ** (
@@ -62,7 +62,7 @@ def enumerate_record(record, delays, noise, glitch):
         for bad in map(np.array, itertools.product([False, True][: 1 + (share > 0)], repeat=count)):
             joint = (
                 chance(delays, sequence)
-                * np.where(bad, share * glitch.pdf(record.y), 1 - share).prod()
+                * np.where(bad, share * outlier.pdf(record.y), 1 - share).prod()
             )
             # Each unbroken run of good outputs is one draw of the noise process.
             runs = np.cumsum(bad)
@@ -82,9 +82,9 @@ def enumerate_record(record, delays, noise, glitch):
 def test_posterior_and_likelihood_equal_enumeration(delays, noise, seed):
     records = tiny(seed)
     y = np.sort(np.concatenate([record.y for record in records]))
-    glitch = scipy.stats.cauchy(y[2], y[4] - y[0])
+    outlier = scipy.stats.cauchy(y[2], y[4] - y[0])
     totals, posteriors, goods = zip(
-        *(enumerate_record(r, delays, noise, glitch) for r in records), strict=True
+        *(enumerate_record(r, delays, noise, outlier) for r in records), strict=True
     )
     posterior = loop_on(records).expect(THETA, delays, noise).posterior
     assert posterior.log_likelihood == pytest.approx(np.log(totals).sum(), abs=1e-10)
