@@ -1,16 +1,20 @@
 """The book: README.md, the notebooks as last executed, and docs/. `make html` builds it."""
 
 import fnmatch
+import inspect
 import json
 import re
 import shutil
 from importlib.metadata import distribution
+from typing import get_type_hints
 
 from docutils import nodes
 
+import delaylib as dl
+
 project = html_title = "delaylib"
 author = "the delaylib authors"
-extensions = ["myst_nb"]
+extensions = ["myst_nb", "sphinx.ext.autodoc", "sphinx.ext.napoleon"]
 root_doc = "README"
 include_patterns = ["README.md", "notebooks/[0-9][0-9]_*.ipynb", "docs/*.md", "data/README.md"]
 exclude_patterns = [".*", "html", "lab", "runs"]
@@ -21,6 +25,22 @@ nb_code_prompt_show, nb_code_prompt_hide = "Show the code", "Hide the code"
 myst_enable_extensions = ["dollarmath", "amsmath"]
 myst_dmath_double_inline = True
 myst_heading_anchors = 4
+
+default_role = "code"  # so that `name` in a docstring looks as it does in Markdown
+add_module_names = False
+autodoc_typehints = "none"  # the docstrings give the types, with shapes
+autodoc_member_order = "bysource"
+autodoc_default_options = {"members": True, "inherited-members": "BaseException, tuple"}
+napoleon_google_docstring = False
+napoleon_use_rtype = False
+napoleon_use_param = False
+napoleon_custom_sections = [("Attributes", "params_style")]
+toc_object_entries_show_parents = "hide"
+
+# The classes of their results are in the reference, though they have no name in `dl`.
+RETURNING = (dl.stochastic_gradient, dl.excitation, dl.Example.fits, dl.SoftSensor.validate)
+RESULTS = {cls.__name__: cls for cls in (get_type_hints(one)["return"] for one in RETURNING)}
+LISTED = re.compile(r"^- ((?:`[\w.]+`(?:, )?)+):", re.MULTILINE)
 
 html_theme = "sphinx_book_theme"
 html_theme_options = {
@@ -56,7 +76,15 @@ MENU = {
     "Late outputs": ["notebooks/0[1235]_*"],
     "Weak inputs": ["notebooks/0[467]_*"],
     "Tools": ["notebooks/*"],
-    "Manual": ["docs/running", "docs/own-data", "docs/files", "docs/s*", "docs/*", "data/README"],
+    "Manual": [
+        "docs/running",
+        "docs/own-data",
+        "docs/method",
+        "docs/files",
+        "docs/s*",
+        "docs/*",
+        "data/README",
+    ],
 }
 
 
@@ -83,6 +111,38 @@ def add_menu(app, name, source):
         options = [":hidden:", f":caption: {caption}"] if caption else [":hidden:"]
         entries = [menu_entry(app, page) for page in pages]
         source[0] += "\n".join(["", "```{toctree}", *options, "", *entries, "```", ""])
+
+
+def located(name):
+    """The autodoc directive for a name of docs/api.md, and its full path."""
+    if name.startswith("report."):
+        return "autofunction", "delaylib.compendium." + name.replace(".", "::")
+    if name not in dl.__all__:
+        return "autoclass", f"{RESULTS[name].__module__}::{name}"
+    thing = getattr(dl, name)
+    if not callable(thing):  # its comment is found only in the module that assigns it
+        return "autodata", f"{type(thing).__module__}::{name}"
+    return "autoclass" if inspect.isclass(thing) else "autofunction", f"delaylib::{name}"
+
+
+def with_docstrings(section):
+    """Link the names that begin the section's list items to their docstrings, added below."""
+    directives = []
+
+    def link(name):
+        directive, path = located(name[1])
+        directives.append(
+            f".. {directive}:: {path}\n" + "   :no-value:\n" * (directive == "autodata")
+        )
+        return f"{{py:obj}}`{name[1]} <{path.replace('::', '.')}>`"
+
+    section = LISTED.sub(lambda item: re.sub(r"`([\w.]+)`", link, item[0]), section)
+    return "\n".join([section, "```{eval-rst}", *directives, "```\n\n"]) if directives else section
+
+
+def add_reference(app, name, source):
+    if name == "docs/api":
+        source[0] = "".join(map(with_docstrings, re.split(r"(?m)^(?=##)", source[0])))
 
 
 def describe_figures(app, doctree):
@@ -112,6 +172,7 @@ def finish(app, error):
 
 def setup(app):
     app.connect("source-read", add_menu)
+    app.connect("source-read", add_reference)
     app.connect("doctree-read", describe_figures)
     app.connect("doctree-read", register_verdicts)
     app.connect("build-finished", finish)

@@ -1,6 +1,7 @@
 """The book's configuration and its checker, on a small project; and the copy that the lab opens."""
 
 import base64
+import inspect
 import runpy
 import shutil
 import subprocess
@@ -11,6 +12,9 @@ import nbformat
 import pytest
 from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+import delaylib as dl
+from delaylib.compendium import report
 
 ROOT = Path(__file__).parents[1]
 faults = runpy.run_path(str(ROOT / "book/check.py"))["faults"]
@@ -37,6 +41,9 @@ def test_the_book_has_its_menu_its_links_and_its_descriptions(tmp_path):
         "README.md": "# Home\n\n[All claims](data/claims.csv)\n",
         "data/claims.csv": "claim\n",
         "docs/new.md": "# A new page\n",
+        "docs/method.md": "# Method\n",
+        "docs/own-data.md": "# Own data\n",
+        "docs/files.md": "# Files\n",
         "notebooks/00_overview.ipynb": notebook("Overview", link),
         "notebooks/04_weak.ipynb": notebook("Weak", claim, {"image/png": PICTURE}),
         "notebooks/05_late.ipynb": notebook("Late"),
@@ -56,11 +63,36 @@ def test_the_book_has_its_menu_its_links_and_its_descriptions(tmp_path):
     menu = [item.text.strip() for item in weak.select(".bd-links .caption, .bd-links li")]
     assert " / ".join(menu) == (
         "Home / 00 Overview / Late outputs / 05 Late / Weak inputs / 04 Weak / "
-        "Tools / 13 A new tool / Manual / A new page"
+        "Tools / 13 A new tool / Manual / Own data / Method / Files / A new page"
     )
     assert overview.select_one("td a")["href"] == "04_weak.html#a-claim"
     assert overview.select("td .math")
     assert weak.select_one("article img")["alt"] == "Some curves."
+
+
+def test_the_reference_shows_the_docstring_of_every_public_name(tmp_path):
+    write(tmp_path / "README.md", "# Home\n")
+    write(tmp_path / "docs/api.md", (ROOT / "docs/api.md").read_text("utf-8"))
+    book, alone = tmp_path / ".book/html", "-Dsuppress_warnings=myst.xref_missing"
+    sphinx = [sys.executable, "-m", "sphinx", "-qW", alone, "-c", ROOT / "book", tmp_path, book]
+    subprocess.run(sphinx, check=True)
+
+    page = BeautifulSoup((book / "docs/api.html").read_text("utf-8"), "html.parser")
+    shown = {
+        entry["id"]: entry.find_next_sibling("dd").text.strip()
+        for entry in page.select("dt.py[id]")
+    }
+    linked = {link["href"][1:] for link in page.select("article li > p > a.internal")}
+    reporting = [
+        f"report.{name}"
+        for name, function in inspect.getmembers(report, inspect.isfunction)
+        if name[0] != "_" and function.__module__ == report.__name__
+    ]
+    for name in [*dl.__all__, *reporting, "Run", "Excitation", "Fits", "Validation"]:
+        assert any(shown[path] for path in linked & set(shown) if path.endswith(f".{name}")), name
+    assert "Parameters" in shown["delaylib.iterate"]
+    assert "six taps" in shown["delaylib.compendium.examples.EXAMPLE1"]
+    assert shown["delaylib.Fit.save"] == shown["delaylib.SoftSensor.save"]
 
 
 @pytest.mark.parametrize(
