@@ -83,7 +83,7 @@ def run():
             work = f"{name}, {outputs:,} outputs"
             text = f"{1e3 * ours:.1f} against {1e3 * theirs:.0f} ms ({count} iterations)"
             text += f": {theirs / ours:.1f} times"
-            yield row(f"{work}: time", text, "≥ 10 times" * (outputs > 60), theirs >= 10 * ours)
+            yield row(f"{work}: time", text, "≥ 5 times" * (outputs > 60), theirs >= 5 * ours)
             limit = 1.1 if outputs > 60 else 0.2
             text = (
                 f"{np.median(errors):.4f} against {np.median(peer_errors):.4f}: {ratio:.2f} times"

@@ -13,7 +13,7 @@ import psutil
 
 from benchmarks.measure import python, row, timed
 from delaylib.compendium import paths
-from delaylib.compendium.outputs import collect
+from delaylib.runner.outputs import collect
 from delaylib.runner.running import notebooks, runner
 
 PLAIN_RUNS = 12

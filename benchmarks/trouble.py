@@ -25,14 +25,21 @@ def coverage(work, results, least):
 def simulated():
     clean, dirty = study(EXAMPLE1, *GIVEN), study(EXAMPLE1, *GIVEN, outlier_probability=0.05)
     simple = (clean.delay_law == "learned") & (clean.noise_law == "gaussian")
-    yield row("Clean Example 1: simple laws kept", count(simple), "≥ 95%", simple.mean() >= 0.95)
+    yield row(
+        "Clean Example 1: simple distributions kept", count(simple), "≥ 95%", simple.mean() >= 0.95
+    )
     records = [EXAMPLE1.simulate(FIRST_SEED + k).record for k in range(100)]
     checked, bare = (
-        timed(lambda laws=laws: [dl.fit(record, *GIVEN, **laws) for record in records], 3)[0]
-        for laws in ({}, {"delays": "learned", "noise": "gaussian"})
+        timed(
+            lambda distributions=distributions: [
+                dl.fit(record, *GIVEN, **distributions) for record in records
+            ],
+            3,
+        )[0]
+        for distributions in ({}, {"delays": "learned", "noise": "gaussian"})
     )
     yield row(
-        "The same: time, against fixed laws",
+        "The same: time, against fixed distributions",
         f"{checked / bare:.2f} times",
         "≤ 2 times",
         checked <= 2 * bare,

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from delaylib.compendium.examples import EXAMPLE1, EXAMPLE2, EXAMPLE3, Example
     from delaylib.plant.diagnostics.refuse import AmbiguousError
     from delaylib.plant.files.read import read_record
-    from delaylib.plant.fit import Fit, fit
+    from delaylib.plant.fit import fit
+    from delaylib.plant.result import Fit
     from delaylib.plant.sensor.nowcast import Nowcast
     from delaylib.plant.sensor.sensor import SoftSensor, load
     from delaylib.runner.sweeping.folder import read_sweep
@@ -64,7 +65,8 @@ _ON_FIRST_USE = {
     "compendium.examples": ("EXAMPLE1", "EXAMPLE2", "EXAMPLE3", "Example"),
     "plant.diagnostics.refuse": ("AmbiguousError",),
     "plant.files.read": ("read_record",),
-    "plant.fit": ("Fit", "fit"),
+    "plant.fit": ("fit",),
+    "plant.result": ("Fit",),
     "plant.sensor.nowcast": ("Nowcast",),
     "plant.sensor.sensor": ("SoftSensor", "load"),
     "runner.sweeping.folder": ("read_sweep",),

@@ -33,7 +33,12 @@ class InputError(ValueError):
         return self._sentence(self.argument, self.remedy)
 
     def for_command(self) -> str:
-        """The message in the words of the command line."""
+        """Word the message for the command line.
+
+        Returns
+        -------
+        str
+        """
         option = self.argument and "--" + self.argument.replace("_", "-")
         return self._sentence(option, self.command or self.remedy)
 

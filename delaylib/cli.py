@@ -17,7 +17,6 @@ from typer.core import TyperCommand
 import delaylib as dl
 from delaylib.checks import InputError
 from delaylib.disk import refuse_target
-from delaylib.plant.remedies import as_options
 
 # An escape among digits would be misread: 0–3 as 0\u20133.
 _IN_ASCII = str.maketrans({"±": "+/-", "–": "-", "−": "-", "…": "...", "θ": "theta", "σ": "sigma"})
@@ -128,6 +127,7 @@ def fit(
     """Fit a model to your own data."""
     from delaylib.compendium import own_data
     from delaylib.plant.commands import split_off
+    from delaylib.plant.display.summary import summarise_fit
 
     reading = {name: context.params[name] for name in READING}
     options: dict[str, Any] = {"delays": delays, "noise": noise, "iterations": iterations}
@@ -141,7 +141,7 @@ def fit(
         record = dl.read_record(file, second_file, inputs=[*inputs, *(setpoint or ())], **reading)
         record, setpoints = split_off(record, len(inputs))
         result = dl.fit(record, model, max_delay, setpoints=setpoints, **options)
-        print(json.dumps(result.to_dict()) if as_json else as_options(result.summary()))
+        print(json.dumps(result.to_dict()) if as_json else summarise_fit(result, command=True))
         _print_notes(record.notes if as_json else ())
         if save:
             result.save(save)

@@ -8,14 +8,12 @@ import matplotlib as mpl
 import numpy as np
 from cycler import cycler
 from matplotlib.axes import Axes
-from matplotlib.dates import ConciseDateFormatter
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 # Okabe and Ito's palette, which stays distinct under colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-MOST_POINTS = 3000  # in one scatter plot
 GREY = "#6B6B6B"
 LINES: dict[str, dict[str, Any]] = {
     "EM": {"color": COLOURS[0], "linestyle": "-"},
@@ -57,17 +55,6 @@ def canvas(
         yield figure, figure.subplots(rows, columns, **shared)
 
 
-def drawn(draw: Callable[[Any], object], axes: Any, **layout: Any) -> Any:
-    """The figure of `draw(axes)`; with no axes given, a new one in pyplot's care."""
-    if axes is None:
-        from matplotlib import pyplot
-
-        with canvas(new=pyplot.figure, **layout) as (_, axes):
-            return drawn(draw, axes)
-    draw(axes)
-    return np.ravel(axes)[0].figure
-
-
 def band(ax: Axes, x: ArrayLike, low: ArrayLike, high: ArrayLike, color: str, **style: Any) -> None:
     """Shade the spread around a curve."""
     ax.fill_between(x, low, high, color=color, alpha=0.18, linewidth=0, **style)
@@ -90,50 +77,3 @@ def delays(ax: Axes, true: ArrayLike, estimated: ArrayLike, color: str, title: s
     ax.margins(x=0.01, y=0.2)
     ax.yaxis.set_major_locator(MaxNLocator(integer=True))
     ax.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=2, borderpad=0)
-
-
-def literal(text: str) -> str:
-    """A user's words, which matplotlib must not read as mathematics or as a hidden label."""
-    return " " * text.startswith("_") + text.replace("$", r"\$")
-
-
-def simulation(
-    axes: Any,
-    numbers: Any,
-    measured: Any,
-    simulated: Any,
-    explained: float,
-    ceiling: float,
-    name: str,
-) -> None:
-    """Outputs that a model has not seen, beside its simulation and against it."""
-    (series, scatter), name = axes, literal(name)
-    series.plot(numbers[:100], simulated[:100], linewidth=1, label="simulated")
-    series.plot(numbers[:100], measured[:100], ".", label="measured")
-    series.set(title="Simulation of held-back data", xlabel="number of the output", ylabel=name)
-    series.margins(y=0.25)
-    series.legend(loc="upper right", ncols=2)
-    series.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-    every = 1 + len(measured) // MOST_POINTS
-    scatter.plot(simulated[::every], measured[::every], ".", markersize=3)
-    scatter.axline((measured.mean(),) * 2, slope=1, **REFERENCE)
-    title = f"{explained:z.0%} explained, about {ceiling:z.0%} possible"
-    title = title if ceiling > 0 else "Jitter and noise outweigh the response here"
-    scatter.set(title=title, xlabel=f"simulated {name}", ylabel=f"measured {name}")
-
-
-def nowcast(ax: Axes, frame: Any, rows: Any, y: Any, name: str) -> None:
-    """`frame` has an estimate's `value` and `std`; the outputs `y` were logged at its `rows`."""
-    shown, every = frame[:: 1 + len(frame) // MOST_POINTS], 1 + len(y) // MOST_POINTS
-    low, high = (shown["value"] + way * 1.96 * shown["std"] for way in (-1, 1))
-    ax.plot(shown["value"], linewidth=1, label="estimate")
-    band(ax, shown.index, low, high, COLOURS[0], label="95% band")
-    middle, reach = shown["value"].median(), 3 * np.ptp(shown["value"]) + 5 * shown["std"].median()
-    outputs = np.clip(y, middle - reach, middle + reach)  # or one glitch would flatten the rest
-    ax.plot(frame.index[rows[::every]], outputs[::every], ".", label="outputs, as logged")
-    ax.set(xlabel=literal(frame.index.name), ylabel=literal(name))
-    if frame.index.dtype.kind == "M":
-        ax.xaxis.set_major_formatter(
-            ConciseDateFormatter(ax.xaxis.get_major_locator(), frame.index.tz)
-        )
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=3)

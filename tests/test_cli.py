@@ -137,7 +137,7 @@ def test_a_fit_that_has_not_converged_says_so(file):
         ("data.csv --dead-time 3", "give --order"),
         ("data.csv --max-delay -1", "--max-delay"),
         ("data.csv --max-delay 1000000000", "--max-delay"),
-        ("data.csv --delays uniform", "give the range"),
+        ("data.csv --delays uniform", "give --max-delay"),
         ("data.csv --noise pink", "pink"),
         ("data.csv --decimal x", "decimal"),
         ("data.csv --encoding klingon", "klingon"),

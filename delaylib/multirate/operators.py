@@ -17,10 +17,10 @@ SINGULAR = 1e-12  # an eigenvalue this far below the largest, after scaling, cou
 class SingularError(ValueError):
     """The record does not determine every parameter."""
 
-    def __init__(self) -> None:
-        super().__init__(
+    def __str__(self) -> str:
+        return (
             "Q is singular: the input does not excite every parameter. Look for a constant or "
-            "repeated input, too few frequencies or too few outputs; or lower the order"
+            "repeated input, too few frequencies or too few outputs; or use fewer parameters"
         )
 
 

@@ -1,56 +1,26 @@
-"""Fit a user's own records: structure, delays, check."""
+"""`fit`: check the arguments, search, and refuse an unsound estimate."""
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
-from delaylib.checks import whole
-from delaylib.multirate.delays import DelayDistribution, Independent, Markov, Uniform
+from delaylib.checks import InputError, whole
 from delaylib.multirate.grid import Joined
 from delaylib.multirate.models import Model
-from delaylib.multirate.noise import Noise
 from delaylib.multirate.record import MadeUp, Record
-from delaylib.plant.diagnostics import refuse
-from delaylib.plant.diagnostics.patches import unpatched
-from delaylib.plant.diagnostics.verdict import Verdict
-from delaylib.plant.regression.data import MOST_LAGS, Data
-from delaylib.plant.regression.setpoints import disturbed, explained
-from delaylib.plant.search.explore import RANGES, Asked
-from delaylib.plant.search.plan import Outcome, solve
-from delaylib.plant.sensor.estimate import Arguments, Estimate
-from delaylib.plant.sensor.sensor import SoftSensor
+from delaylib.plant import tuning
+from delaylib.plant.diagnostics import screening
+from delaylib.plant.diagnostics.findings import REMEDIES
+from delaylib.plant.diagnostics.refuse import unsound
+from delaylib.plant.regression.data import Data
+from delaylib.plant.result import Fit
+from delaylib.plant.search.asked import DELAYS, NOISES, Asked
+from delaylib.plant.search.search import Outcome, search
 from delaylib.plant.sensor.signals import SAME_CLOCK, by_name
+from delaylib.plant.setpoints import disturbed, explained
 from delaylib.threads import one_thread
-
-DELAYS: dict[str, type[DelayDistribution] | None] = {
-    "auto": None,
-    "uniform": Uniform,
-    "learned": Independent,
-    "markov": Markov,
-}
-_NOISES = [Noise(1.0, share, memory) for memory in (None, 0.5) for share in (None, 0.05)]
-NOISES = {"auto": None} | {noise.name: noise for noise in _NOISES}
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Fit(Estimate, SoftSensor):
-    """An estimate. `posterior`, `delays` and `used` have a row for each output that was given."""
-
-    def plot(self, axes: Any = None) -> Any:
-        """One figure: the response, the delays, the residuals, and the held-back data.
-
-        It is drawn with pyplot, or on six `axes` that you give.
-        """
-        from delaylib import plotting
-        from delaylib.plant.display.figure import draw
-
-        return plotting.drawn(lambda axes: draw(self, axes), axes, rows=3, columns=2, height=2.5)
-
-    def __repr__(self) -> str:
-        return f"{super().__repr__()[:-1]}, converged={self.converged})"
 
 
 @one_thread()
@@ -64,34 +34,83 @@ def fit(
     iterations: int = 1000,
     setpoints: ArrayLike | Sequence[ArrayLike] | None = None,
 ) -> Fit:
-    """Learn θ, the offset, the noise and the delays from one record, or several of one plant.
+    """Learn a model, its offset, the noise and the delays from fast inputs and a slow output.
 
-    What is left out is chosen from the data: the model, the delay range, the delay law ("uniform",
-    "learned" or "markov") and the noise ("gaussian", "outliers", "autocorrelated" or
-    "autocorrelated+outliers"). `iterations` limits each run of the loop. If a controller moves the
-    inputs, give its `setpoints`, (L,) or (L, k) on u's grid, or a list with a list of records.
+    Output i, logged at sample Sᵢ, is taken to be ``offset + x[Sᵢ − τᵢ] + noise``, where x is the
+    model's response and the delay τᵢ is unknown. Whatever is left out is chosen from the data.
+    The same call always gives the same answer.
+
+    Parameters
+    ----------
+    record : Record or list of Record
+        The measurements; or several experiments on one plant, with the same sample time. Named
+        inputs are matched by name.
+    model : FIR, OutputError, PerInput or Nonlinear, optional
+        The form of the response. By default each input gets its own dead time and dynamics, or
+        none. A delay that every output has is added to the model's dead time.
+    max_delay : int, optional
+        The longest delay that is allowed, in samples. 0 rules out jitter, which is the part of
+        the delay that changes from one output to the next. By default it is chosen, up to 32.
+    delays : {"auto", "uniform", "learned", "markov"}, optional
+        The distribution of the delays: all equally likely, which needs `max_delay`; independent,
+        each with its own probability; or in bursts, as a Markov chain.
+    noise : {"auto", "gaussian", "outliers", "autocorrelated", "autocorrelated+outliers"}, optional
+        The distribution of the noise: white; with some outputs that say nothing of the plant;
+        a first-order autoregression; or both.
+    iterations : int, optional
+        The most iterations that one run of the EM algorithm may take.
+    setpoints : array_like, shape (L,) or (L, k), optional
+        If a controller moves the inputs, its set points at each of the record's L samples; a list
+        of such arrays for a list of records. Without them, a gain found under feedback is biased.
+
+    Returns
+    -------
+    Fit
+        The estimate, its standard errors and the checks that it failed. Start with `Fit.summary`.
+
+    Raises
+    ------
+    ValueError
+        If an argument is malformed or past a limit; if an input is constant, repeats another or
+        holds too few frequencies; if there are too few outputs; if no input explains the output;
+        or if the response never settles.
+    AmbiguousError
+        If clearly different responses fit equally well.
+
+    Warns
+    -----
+    UserWarning
+        If the last EM run has not converged.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> sim = dl.simulate(dl.FIR(2), [1.0, 0.5], length=800, period=4, max_delay=2, seed=0)
+    >>> fit = dl.fit(sim.record)
+    >>> fit.model, len(fit.delay_probabilities) - 1
+    (FIR(order=2, dead_time=1), 2)
+    >>> fit.theta.round(1)
+    array([1. , 0.5])
     """
-    records = _records(record)
-    asked = _asked(model, max_delay, delays, noise)
-    refuse.past_limits(records, asked)
-    refuse.poor_inputs(records, model)
-    lags = min(2 * MOST_LAGS, max(len(one.u) for one in records) // 2)
-    lead = max(model.reach if model else 0, lags) + 2 * max(max_delay or 0, RANGES[-1])
+    records, asked = _records(record), _asked(model, max_delay, delays, noise)
+    screening.past_limits(records, asked)
+    screening.poor_inputs(records, model)
+    lags = min(2 * tuning.MAX_LAG, max(len(one.u) for one in records) // 2)
+    lead = max(model.reach if model else 0, lags) + 2 * max(max_delay or 0, *tuning.DELAY_RANGES)
 
-    def solved(seen: tuple[Record, ...]) -> Outcome:
-        data = Data.of(Joined.of(seen, lead), whole("iterations", iterations, 1))
-        return unpatched(solve(data, asked))
+    def searched(seen: tuple[Record, ...]) -> Outcome:
+        return search(Data.of(Joined.of(seen, lead), whole("iterations", iterations, 1)), asked)
 
     seen = records
     if setpoints is not None:
         seen = explained(records, setpoints if isinstance(record, Sequence) else [setpoints])  # type: ignore[arg-type, list-item]
-        first = solved(seen).best
+        first = searched(seen).best
         seen = disturbed(records, seen, first.problem.model, first.theta, round(first.mean_delay))
-    outcome = solved(seen)
-    verdict = Verdict(outcome, refuse.unsound(outcome), setpoints is not None)
-    result = Fit.of(verdict, records, Arguments(model, asked.max_delay, delays, noise))
+    outcome = searched(seen)
+    result = Fit(outcome, records, unsound(outcome), setpoints is not None)
     if not result.converged:
-        warnings.warn(f"the fit has not converged: {result.reason}", stacklevel=3)
+        remedy, _ = REMEDIES["unconverged"]
+        warnings.warn(f"the fit has not converged: {result.reason}. {remedy}", stacklevel=3)
     return result
 
 
@@ -103,9 +122,8 @@ def _records(record: Record | Sequence[Record]) -> tuple[Record, ...]:
     if any(abs(one.sample_time / first.sample_time - 1) > SAME_CLOCK for one in records):
         raise ValueError("the records differ in their sample time; fit them apart")
     if not any(len(one.y) for one in records):
-        raise ValueError(
-            "there are no outputs to learn from; give y and times, or an output column"
-        )
+        remedies = "give y and times, or an output column", "name a column of them with --output"
+        raise InputError("there are no outputs to learn from", *remedies)
     like = next((one for one in records if not isinstance(one.input_names, MadeUp)), first)
     matched = [by_name(one, like) for one in records]
     if any(one.inputs != own.inputs for one, own in zip(records, matched, strict=True)):
@@ -121,9 +139,10 @@ def _asked(model: Model | None, max_delay: int | None, delays: str, noise: str) 
             f"model is {model!r}; pass FIR(…), OutputError(…), PerInput(…) or Nonlinear(…)"
         )
     for name, value, known in (("delays", delays, DELAYS), ("noise", noise, NOISES)):
-        if not isinstance(value, str) or value not in known:
-            raise ValueError(f"{name} is {value!r}; it must be one of {', '.join(known)}")
+        if not isinstance(value, str) or value not in ("auto", *known):
+            remedy = f"it must be one of auto, {', '.join(known)}"
+            raise InputError(f"is {value!r}", remedy, argument=name)
     if max_delay is None and delays == "uniform":
-        raise ValueError("delays is 'uniform' but max_delay is left out; give the range")
-    max_delay = None if max_delay is None else whole("max_delay", max_delay)
-    return Asked(model, max_delay, DELAYS[delays], NOISES[noise])
+        cause = "is 'uniform', which needs a range"
+        raise InputError(cause, "give max_delay", "give --max-delay", argument="delays")
+    return Asked(model, None if max_delay is None else whole("max_delay", max_delay), delays, noise)

@@ -4,7 +4,7 @@ import nbformat
 import pytest
 
 from delaylib.compendium import paths
-from delaylib.compendium.outputs import collect, difference
+from delaylib.runner.outputs import collect, difference
 from delaylib.runner.running import notebooks, pool, runner
 from delaylib.runner.sweeping import parameters
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from delaylib.compendium import paths
-from delaylib.compendium.outputs import collect
+from delaylib.runner.outputs import collect
 from delaylib.runner.rebuilding.reproduce import moved, results
 from delaylib.runner.running import notebooks
 

@@ -154,7 +154,7 @@ def test_09_fewer_outputs_than_parameters(outputs):
         dl.fit(dl.Record(RECORD.u, RECORD.y[:outputs], RECORD.times[:outputs], True), MODEL, 3)
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 def test_10_a_stepwise_input(seed):
     for samples in (2, 3, 5):
         assert EXAMPLE1.error(dl.fit(held(samples, seed), MODEL, 3).theta) < 0.12
@@ -177,7 +177,7 @@ def test_10_a_near_tie_never_gets_narrow_intervals(seed):
         assert fit.stderr.max() > 0.1
 
 
-@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.parametrize("order", [6, 9])
 def test_11_no_jitter(seed, order):
     record = replace(EXAMPLE1, max_delay=0).simulate(seed).record

@@ -14,26 +14,24 @@ import delaylib as dl
 from delaylib.compendium import paths
 from delaylib.compendium.examples import EXAMPLE1, EXAMPLE2, EXAMPLE3, exponential
 
-SEEDS = range(500, 504)
+SEED = 500  # the benchmarks repeat these on hundreds of others
 SKEWED = {"delay_probabilities": [0.7, 0.2, 0.07, 0.03]}
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize(
     ("change", "options"),
     [({"max_delay": 8}, {}), ({"max_delay": 15}, {}), ({}, SKEWED), ({"length": 320}, {})],
 )
-def test_hard_regimes(change, options, seed):
+def test_hard_regimes(change, options):
     example = replace(EXAMPLE1, **change)
-    fit = dl.fit(example.simulate(seed, **options).record, example.model, example.max_delay)
+    fit = dl.fit(example.simulate(SEED, **options).record, example.model, example.max_delay)
     assert fit.converged
     assert example.error(fit.theta) < 0.1
 
 
-@pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("example", [EXAMPLE1, EXAMPLE2])
-def test_order_and_delay_range_are_found(example, seed):
-    fit = dl.fit(example.simulate(seed).record)
+def test_order_and_delay_range_are_found(example):
+    fit = dl.fit(example.simulate(SEED).record)
     assert (fit.model, len(fit.delay_probabilities)) == (example.model, example.max_delay + 1)
     assert fit.comparisons[0].model == example.model
     assert len({one.model for one in fit.comparisons}) > 4

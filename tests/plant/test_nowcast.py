@@ -37,7 +37,7 @@ def plant_with(delays, noise, doubt=0.0):
         jitter=delays,
         noise=noise,
         signals=replace(SAVED.signals, input_names=("u",), usual=USUAL, **one),
-        doubts=SAVED.doubts._replace(covariance=doubt**2 * np.eye(3), timing=0.0),
+        uncertainty=SAVED.uncertainty._replace(covariance=doubt**2 * np.eye(3), timing=0.0),
     )
 
 
@@ -102,7 +102,7 @@ def test_it_equals_enumeration(delays, noise):
 @every_pair
 def test_it_never_looks_ahead(delays, noise):
     plant, record = plant_with(delays, noise, doubt=0.05), simulated(60)
-    plant = replace(plant, doubts=plant.doubts._replace(timing=0.3))
+    plant = replace(plant, uncertainty=plant.uncertainty._replace(timing=0.3))
     u, y = record.u.copy(), record.y.copy()
     u[[0, 1, 19, 20, 21, 22, 23, 40]], y[8], y[14:] = np.nan, 50, y[14:] + 9
     whole = plant.nowcast(record := replace(record, u=u, y=y))
@@ -151,7 +151,7 @@ def test_the_band_widens_at_the_start_and_in_gaps():
     u = np.random.default_rng(0).normal([12, 40], [0.6, 1.4], (400, 2))
     u[200:230, 0] = np.nan
     std = (
-        replace(SAVED, doubts=SAVED.doubts._replace(timing=0.0))
+        replace(SAVED, uncertainty=SAVED.uncertainty._replace(timing=0.0))
         .nowcast(dl.Record(u, gaps=True))
         .std
     )

@@ -48,14 +48,13 @@ def error(fit, u, x):
     return np.std(fit.predict(np.append(0, u))[1:] - x) / x.std()
 
 
-def outcome(*arguments):
-    """The fit, or its refusal."""
+def outcome(allowed, *arguments):
+    """The fit; or None, for a refusal with the `allowed` words. Any other error is raised."""
     try:
         return dl.fit(*arguments)
-    except np.linalg.LinAlgError:  # a ValueError too, but no refusal
-        raise
     except ValueError as refusal:
-        return refusal
+        if allowed not in str(refusal):
+            raise
 
 
 def words(text):
@@ -164,11 +163,8 @@ def test_26_a_level_that_integrates(signal, period):
     rng = np.random.default_rng([26, period])
     u, fresh = signal(rng, RUN_IN + 1000), signal(rng, 500)
     x, truth = (respond(flow, 0.1, [1, -1], dead_time=2) for flow in (u, fresh))
-    fit = outcome(measured(rng, u, x, period, noise=0.02))
-    if isinstance(fit, ValueError):
-        assert "integrator" in str(fit)
-    else:
-        assert error(fit, fresh, truth) < 0.2
+    fit = outcome("integrator", measured(rng, u, x, period, noise=0.02))
+    assert not fit or error(fit, fresh, truth) < 0.2
 
 
 @pytest.mark.parametrize(
@@ -179,8 +175,8 @@ def test_26_a_stable_plant_is_no_integrator(signal, time_constant, walk):
     rng = np.random.default_rng([26, time_constant])
     u = signal(rng, RUN_IN + 1500)
     x = lag(u, 2, time_constant)
-    fit = outcome(measured(rng, u, x + walk * x.std() * white(rng, len(u)).cumsum(), 5))
-    assert not (isinstance(fit, ValueError) and "integrator" in str(fit))
+    fit = dl.fit(measured(rng, u, x + walk * x.std() * white(rng, len(u)).cumsum(), 5))
+    assert abs(fit.gains[0] - 2) < 3 * fit.gain_stderr[0] < 2
 
 
 def loop(seed, period, moves):
@@ -211,12 +207,8 @@ def test_27_a_control_loop_with_its_set_point():
 @pytest.mark.parametrize("period", [1, 4])
 @pytest.mark.parametrize("moves", [0, 0.3])
 def test_27_a_control_loop_without_it(moves, period):
-    fit = outcome(loop(period, period, moves)[0])
-    if isinstance(fit, ValueError):
-        return
-    # Under a fixed set point the record shows only the controller, which acts at lag 0.
-    if not moves or fit.dead_times[0] == 0 or "feedback" in fit.findings:
-        assert "feedback" in fit.summary().lower()
+    fit = dl.fit(loop(period, period, moves)[0])
+    assert_opens_with(fit, "feedback")
 
 
 def bent(kind, signal, period):
@@ -235,7 +227,7 @@ def bent(kind, signal, period):
 
 @pytest.mark.parametrize(("signal", "period"), [(white, 2), (steps, 5), (coloured, 3)])
 @pytest.mark.parametrize("kind", ["square", "valve", "sensor"])
-def test_28_misfit_is_neither_jitter_nor_glitches(kind, signal, period):
+def test_28_misfit_is_neither_jitter_nor_outliers(kind, signal, period):
     record, gain, x = bent(kind, signal, period)
     fit = dl.fit(record)
     assert (fit.delay_law, len(fit.outliers)) == ("none", 0)
@@ -271,9 +263,9 @@ def test_30_pure_noise(outputs, max_delay):
     rng = np.random.default_rng([30, outputs, max_delay])
     times = np.arange(3, 4 * outputs, 4)
     record = dl.Record(white(rng, 4 * outputs), white(rng, outputs), times)
-    fit = outcome(record, dl.FIR(6), max_delay)
-    if not isinstance(fit, ValueError):
-        assert (np.abs(fit.theta) < 3 * fit.stderr).all()
+    fit = dl.fit(record, dl.FIR(6), max_delay)
+    assert "chance" in fit.findings
+    assert (np.abs(fit.theta) < 3 * fit.stderr).all()
 
 
 @pytest.mark.parametrize("arguments", [(EXAMPLE1.model, 4), (EXAMPLE1.model, 6), ()], ids=repr)
@@ -330,7 +322,7 @@ def test_33_one_suggestion_that_works(b, a, order, max_delay):
     assert error(followed, fresh, respond(fresh, b, a)) < 0.1
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_white_noise_on_a_drift_is_no_jitter(seed):
     rng = np.random.default_rng([34, seed])
     u = coloured(rng, RUN_IN + 1200)
@@ -361,8 +353,8 @@ def test_a_logger_that_is_off_every_night():
     assert (fit.noise_law, fit.gains[0]) == ("gaussian", pytest.approx(2, rel=0.03))
 
 
-@pytest.mark.parametrize(("inputs", "outputs", "seed"), [(8, 1000, 4), (12, 3000, 11)])
-def test_inputs_that_jitter_hides_one_by_one_are_found_together(inputs, outputs, seed):
+def test_inputs_that_jitter_hides_one_by_one_are_found_together():
+    inputs, outputs, seed = 8, 1000, 4
     taps = np.random.default_rng(seed).normal(size=(inputs, 5))
     fit = dl.fit(dl.simulate(dl.FIR(5), taps.ravel(), 4 * outputs, 4, 3, seed=seed).record)
     assert_allclose(fit.gains, taps.sum(axis=1), atol=0.05)

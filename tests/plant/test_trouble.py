@@ -10,34 +10,32 @@ import delaylib as dl
 from delaylib.compendium.examples import EXAMPLE1
 
 STEADY = replace(EXAMPLE1, max_delay=0)
-seeds = pytest.mark.parametrize("seed", range(600, 603))
+SEED = 600  # the benchmarks repeat these on hundreds of others
 
 
-def fitted(sim, max_delay=3, **laws):
-    fit = dl.fit(sim.record, dl.FIR(6), max_delay, **laws)
+def fitted(sim, max_delay=3, **options):
+    fit = dl.fit(sim.record, dl.FIR(6), max_delay, **options)
     assert fit.converged
     return fit
 
 
-def assert_suspects_are_glitches_or_far_out(fit, sim, glitches):
-    others = np.setdiff1d(fit.outliers, glitches)
+def assert_suspects_are_outliers_or_far_out(fit, sim, outliers):
+    others = np.setdiff1d(fit.outliers, outliers)
     noise = sim.record.y[others] - sim.x[(sim.record.times - sim.delays)[others]]
     assert (np.abs(noise) > 0.2).all()
 
 
-@seeds
-def test_clean_data_keep_the_simple_laws(seed):
-    fit = fitted(EXAMPLE1.simulate(seed))
+def test_clean_data_keep_the_simple_distributions():
+    fit = fitted(EXAMPLE1.simulate(SEED))
     assert (fit.delay_law, fit.noise_law, len(fit.outliers)) == ("learned", "gaussian", 0)
 
 
-@seeds
-def test_outliers_are_listed_and_do_not_inflate_sigma(seed):
-    sim = EXAMPLE1.simulate(seed, outlier_probability=0.05)
+def test_outliers_are_listed_and_do_not_inflate_sigma():
+    sim = EXAMPLE1.simulate(SEED, outlier_probability=0.05)
     fit = fitted(sim)
     gross = np.flatnonzero(np.abs(sim.record.y) > 4)
     assert set(gross) <= set(fit.outliers)
-    assert_suspects_are_glitches_or_far_out(fit, sim, sim.outliers)
+    assert_suspects_are_outliers_or_far_out(fit, sim, sim.outliers)
     assert fit.noise_std == pytest.approx(0.1, rel=0.2)
     assert EXAMPLE1.error(fit.theta) < 0.05
     assert f"{len(fit.outliers)} suspect outputs" in " ".join(fit.summary().split())
@@ -49,22 +47,20 @@ def test_a_sensors_code_for_no_reading(code, share, arguments):
     sim, lost = EXAMPLE1.simulate(0), np.random.default_rng(0).random(200) < share
     fit = dl.fit(replace(sim.record, y=np.where(lost, code, sim.record.y + 50)), *arguments)
     assert set(np.flatnonzero(lost)) <= set(fit.outliers)
-    assert_suspects_are_glitches_or_far_out(fit, sim, np.flatnonzero(lost))
+    assert_suspects_are_outliers_or_far_out(fit, sim, np.flatnonzero(lost))
     assert EXAMPLE1.error(fit.theta) < 0.05
 
 
-@seeds
-def test_bursts(seed):
-    sim = replace(EXAMPLE1, length=4000, noise_std=0.3).simulate(seed, stay_probability=0.9)
+def test_bursts():
+    sim = replace(EXAMPLE1, length=4000, noise_std=0.3).simulate(SEED, stay_probability=0.9)
     fit, told = fitted(sim), fitted(sim, delays="learned")
     assert np.mean(told.delays == sim.delays) < 0.75 < 0.94 < np.mean(fit.delays == sim.delays)
     assert "in bursts" in fit.summary()
 
 
-@seeds
 @pytest.mark.parametrize("share", [0, 0.03])
-def test_drifting_noise_is_not_taken_for_jitter(seed, share):
-    fit = fitted(STEADY.simulate(seed, noise_correlation=0.8, outlier_probability=share))
+def test_drifting_noise_is_not_taken_for_jitter(share):
+    fit = fitted(STEADY.simulate(SEED, noise_correlation=0.8, outlier_probability=share))
     assert fit.delay_law == "none"
     assert fit.noise_correlation == pytest.approx(0.8, abs=0.1)
     assert fit.noise_std < 0.15
@@ -92,7 +88,7 @@ def test_all_three_at_once():
 @pytest.mark.parametrize(
     "noise", ["gaussian", "outliers", "autocorrelated", "autocorrelated+outliers"]
 )
-def test_the_laws_can_be_fixed(delays, noise):
+def test_the_distributions_can_be_fixed(delays, noise):
     fit = fitted(EXAMPLE1.simulate(0), delays=delays, noise=noise)
     assert (fit.delay_law, fit.noise_law) == (delays, noise)
     assert (np.abs(fit.theta - EXAMPLE1.theta) < 4 * fit.stderr).all()

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from delaylib.cli import app
 from delaylib.compendium import paths
-from delaylib.compendium.outputs import difference
+from delaylib.runner.outputs import difference
 from delaylib.runner.rebuilding import reproduce as rebuilding
 from delaylib.runner.rebuilding.destination import Destination
 

@@ -15,7 +15,7 @@ from notebook_writer import gone, write_notebook
 
 import delaylib as dl
 from delaylib.compendium import paths
-from delaylib.compendium.outputs import collect
+from delaylib.runner.outputs import collect
 from delaylib.runner.running import fingerprints
 
 

@@ -1,1 +1,1 @@
-"""Third: what is refused, what is doubted, and how sure the rest is."""
+"""Refusals, findings, intervals and advice. They read the search's outcome, and change nothing."""

@@ -2,98 +2,125 @@
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from delaylib.checks import Array
+from delaylib.plant import tuning
 from delaylib.plant.diagnostics.held_back import Validation
-from delaylib.plant.diagnostics.patches import by_chance
-from delaylib.plant.diagnostics.residuals import Residuals
-from delaylib.plant.regression import proposals
-from delaylib.plant.regression.search import HOPELESS
-from delaylib.plant.search import revisit
-from delaylib.plant.search.problem import Candidate
+from delaylib.plant.regression.proposals import best_lag
+from delaylib.plant.search.candidate import Candidate
+from delaylib.plant.search.misfit import by_chance
+from delaylib.plant.search.residuals import Residuals
 
-ALARM = 1e-3  # each check fails a sound fit this often
-UNSETTLED = 0.5  # a time constant of this share of the record leaves the gain an extrapolation
+Z = 1.96  # standard errors in half a 95% interval
+briefly = partial(np.array2string, max_line_width=200, precision=3, threshold=8)
+# What to do about a finding: in Python, and on the command line.
+REMEDIES = {
+    "unconverged": (
+        "Raise `iterations`, or try a simpler model.",
+        "Raise --iterations, or try a simpler model.",
+    ),
+    "feedback": ("Give the set points.", "Give the set points with --setpoint."),
+}
 
 
 class Finding(NamedTuple):
+    """A check that failed, and how it widens the intervals."""
+
     name: str
     text: str
-    size: float = 0.0  # the root mean square of the misfit that it shows
+    misfit: float = 0.0  # the root mean square of the error that it shows, in the output's units
+    factor: float = 1.0  # on every variance
+    shift: Array | None = None  # a change in θ that counts as one standard error
 
 
-def in_search(best: Candidate, rival: Array | None) -> Iterator[Finding]:
-    if best.stop != "settled":
+def sentences(found: list[Finding]) -> dict[str, str]:
+    """The findings by name, each with its remedy."""
+    texts = {one.name: [own.text for own in found if own.name == one.name] for one in found}
+    return {name: " ".join([*texts[name], *REMEDIES.get(name, ())[:1]]) for name in texts}
+
+
+def findings(
+    best: Candidate, rival: Array | None, held: tuple[Validation, float] | None, setpoints: bool
+) -> list[Finding]:
+    """All the checks that a fit fails, the gravest first."""
+    residuals = Residuals(best)
+    found = [*_in_search(best, rival), *_in_residuals(residuals)]
+    found += _in_held_back(*held, best.state.noise.correlation or 0) if held else ()
+    return [*found, *_unsettled(best), *(() if setpoints else _feedback(residuals))]
+
+
+def _in_search(best: Candidate, rival: Array | None) -> Iterator[Finding]:
+    if best.stop != "converged":
         yield Finding("unconverged", f"Not converged: {best.reason}.")
     if rival is not None:
-        theta = np.array2string(rival, 200, 3, threshold=8)
-        yield Finding("rival", f"Another response fits nearly as well: θ = {theta}.")
+        text = f"Another response fits nearly as well: θ = {briefly(rival)}."
+        yield Finding("rival", text, shift=(rival - best.theta) / math.sqrt(2))
 
 
-def in_residuals(residuals: Residuals) -> Iterator[Finding]:
+def _in_residuals(residuals: Residuals) -> Iterator[Finding]:
     best = residuals.best
     if best.terms[0].given and by_chance(best):
-        text = "The inputs explain no more than chance would."
-        yield Finding("chance", text, 2 * residuals.x.std())
+        yield Finding(
+            "chance", "The inputs explain no more than chance would.", 2 * residuals.x.std()
+        )
     misfits = [
         (residuals.changing, "changing", "The gain changes during the record"),
         (residuals.nonlinear, "nonlinear", "The plant is not linear over this range"),
     ]
     for test, name, text in sorted(misfits, key=lambda misfit: -misfit[0].share):
-        if test.chance < ALARM:
+        if test.p_value < tuning.FINDING_P:
             yield Finding(name, f"{text}: the model is off by about {test.size:.2g}.", test.size)
-    correlation, chance = residuals.correlation
-    if chance < ALARM:
-        text = f"The residuals keep a correlation of {correlation:.2f} that the noise law lacks."
-        yield Finding("correlated", text)
+    correlation, p_value = residuals.correlation
+    if p_value < tuning.FINDING_P:
+        text = f"The residuals keep a correlation of {correlation:.2f} that the noise model lacks."
+        r = min(abs(correlation), tuning.MAX_CORRELATION)
+        yield Finding("correlated", text, factor=(1 + r) / (1 - r))  # for the worst input spectrum
 
-    fitted = best.occupancy @ best.state.x[best.problem.grid.index]
-    rest = revisit.smeared(best).holding(
-        [100 * np.vstack([fitted - fitted.mean(), residuals.parts])]
-    )
-    few = rest.thinned()
+    fitted = best.shares @ best.state.x[best.problem.grid.index]
+    own = np.vstack([fitted - fitted.mean(), residuals.parts])
+    rest = best.averaged_over_delays().holding([tuning.OFFSET_PRIOR * own])
+    sample = rest.sampled()
     for column, name in enumerate(best.problem.data.names):
-        further = rest.judge(proposals.lag(few, column))
-        if rest.cost() - further.cost > HOPELESS * residuals.overlap**2:
-            text = f"{name} still explains part of the residuals."
-            yield Finding("unexplained", text, abs(further.weights[0][0]))
+        further = rest.fit(best_lag(sample, column))
+        if rest.score() - further.score > tuning.STRONG_EVIDENCE * residuals.inflation**2:
+            size = abs(further.weights[0][0]) * rest.data.spread
+            yield Finding("unexplained", f"{name} still explains part of the residuals.", size)
 
 
-def in_held_back(held: Validation, doubt: float, memory: float) -> Iterator[Finding]:
-    """`doubt` is the variance that the uncertainty of θ adds, and `memory` is the noise's."""
+def _in_held_back(held: Validation, variance: float, correlation: float) -> Iterator[Finding]:
+    """`variance` is what the uncertainty of θ adds, and `correlation` is the noise's."""
     missed, allowed = (1 - np.array([held.explained, held.ceiling])) * held.measured.var()
     # An error in θ may lie in one direction, and a drift has few independent values.
-    independent = max(len(held.outputs) * (1 - memory**2) / (1 + memory**2), 1)
-    one_term = scipy.special.chdtri(1, ALARM)
-    if missed > allowed * (2 + one_term / independent) + doubt * one_term:
+    independent = max(len(held.outputs) * (1 - correlation**2) / (1 + correlation**2), 1)
+    critical = scipy.special.chdtri(1, tuning.FINDING_P)
+    if missed > allowed * (2 + critical / independent) + variance * critical:
         excess = math.sqrt(missed - allowed)
         text = f"The held-back outputs are missed by {excess:.2g} more than the noise allows."
         yield Finding("held back", text, excess)
 
 
-def unsettled(best: Candidate) -> list[bool]:
-    return [one.slowest > UNSETTLED * best.problem.data.length for one in best.transfers]
+def _unsettled(best: Candidate) -> Iterator[Finding]:
+    for name, one in zip(best.problem.data.names, best.transfers, strict=False):
+        if one.slowest > tuning.UNSETTLED_SHARE * best.problem.data.length:
+            shift = np.zeros_like(best.theta)
+            shift[one.place][: len(one.b)] = one.b / Z
+            text = f"The response to {name} does not settle within the record, so its gain is an "
+            yield Finding(
+                "unsettled", text + "extrapolation; it may be an integrator.", shift=shift
+            )
 
 
-def in_response(residuals: Residuals, two_stage: bool) -> Iterator[Finding]:
+def _feedback(residuals: Residuals) -> Iterator[Finding]:
     best, names = residuals.best, residuals.best.problem.data.names
-    if slow := ", ".join(np.compress(unsettled(best), names)):
-        yield Finding(
-            "unsettled",
-            f"The response to {slow} does not settle within the record, so its gain is an "
-            "extrapolation; it may be an integrator.",
-        )
     prompt = ", ".join(names[k] for k in residuals.acting if not best.transfers[k].dead_time)
-    if not two_stage and (prompt or residuals.feedback.chance < ALARM):
+    if prompt or residuals.feedback.p_value < tuning.FINDING_P:
         sign = (
             f"The response to {prompt} starts at once" if prompt else "Input moves follow the noise"
         )
-        yield Finding(
-            "feedback",
-            f"{sign}, as under feedback. If a controller or an operator moves an input, its gain "
-            "is not the plant's: give the set points.",
-        )
+        text = "If a controller or an operator moves an input, its gain is not the plant's."
+        yield Finding("feedback", f"{sign}, as under feedback. {text}")

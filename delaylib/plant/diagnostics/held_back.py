@@ -1,47 +1,75 @@
 """How a fit does on outputs that it has not seen."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from delaylib.checks import Array
-from delaylib.plant.search.climb import climb
-from delaylib.plant.search.problem import Candidate
-
-FEWEST = 5  # held-back outputs that a verdict needs
+from delaylib.plant import tuning
+from delaylib.plant.search.candidate import Candidate
+from delaylib.plant.search.moves import stay
+from delaylib.plant.search.problem import STATE
 
 
 class Validation(NamedTuple):
-    """Held-back outputs beside their simulation, which never picks an output's delay."""
+    """Outputs beside their simulation from the inputs alone, which never picks an output's delay.
 
-    outputs: Array  # their numbers; suspected glitches are left out
+    Attributes
+    ----------
+    outputs : ndarray of int, shape (n,)
+        The numbers of the outputs that were compared. Suspected outliers are left out.
+    measured, simulated : ndarray, shape (n,)
+        Those outputs, and the mean of the model's response over the delays, in the output's units.
+    explained : float
+        The share of their variance that the simulation explains.
+    ceiling : float
+        The share that a perfect model would explain, given the fitted jitter and noise.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> check = dl.fit(dl.EXAMPLE1.simulate(0).record, dl.FIR(6), 3).validation
+    >>> len(check.outputs), abs(check.explained - check.ceiling) < 0.1
+    (50, True)
+    """
+
+    outputs: Array
     measured: Array
-    simulated: Array  # the mean over the delay law
-    explained: float  # the share of their variance that the simulation explains
-    ceiling: float  # the share that a perfect model would explain, given this jitter and noise
-
-    @classmethod
-    def of(
-        cls, outputs: Array, y: Array, x: Array, law: Array, posterior: Array, noise_std: float
-    ) -> "Validation":
-        """x and the posterior are (delays, outputs)."""
-        simulated = law @ x
-        unavoidable = np.mean((posterior * (x - simulated) ** 2).sum(axis=0)) + noise_std**2
-        shares = 1 - np.array([np.mean((y - simulated) ** 2), unavoidable]) / y.var()
-        return cls(outputs, y, simulated, *shares.tolist())
+    simulated: Array
+    explained: float
+    ceiling: float
 
     def __repr__(self) -> str:
         shares = f"explained={self.explained:.3f}, ceiling={self.ceiling:.3f}"
         return f"Validation({len(self.outputs)} outputs, {shares})"
 
     def plot(self, axes: Any = None, output: str = "output") -> Any:
-        """The first outputs beside their simulation, and all against it; on two `axes` if given."""
-        from delaylib import plotting
+        """Draw the first outputs beside their simulation, and all of them against it.
 
-        return plotting.drawn(
-            lambda axes: plotting.simulation(axes, *self, output), axes, columns=2
-        )
+        Parameters
+        ----------
+        axes : two matplotlib Axes, optional
+            Where to draw. By default, a new pyplot figure.
+        output : str, optional
+            The output's name, for the labels.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from delaylib.plant.display import plots
+
+        return plots.drawn(lambda axes: plots.simulation(axes, self, output), axes, columns=2)
+
+
+def compared(
+    outputs: Array, y: Array, x: Array, shares: Array, posterior: Array, noise_std: float
+) -> Validation:
+    """x and the posterior are (delays, outputs), and `shares` are the delays' probabilities."""
+    simulated = shares @ x
+    unavoidable = np.mean((posterior * (x - simulated) ** 2).sum(axis=0)) + noise_std**2
+    explained = 1 - np.array([np.mean((y - simulated) ** 2), unavoidable]) / y.var()
+    return Validation(outputs, y, simulated, *explained.tolist())
 
 
 def held_back(best: Candidate) -> tuple[Validation, float] | None:
@@ -50,28 +78,27 @@ def held_back(best: Candidate) -> tuple[Validation, float] | None:
     Also the mean variance that the uncertainty of that fit adds to the simulation.
     """
     problem, state, data = best.problem, best.state, best.problem.data
-    numbers = np.flatnonzero(data.used)
-    split = 3 * len(numbers) // 4
-    held = split + np.flatnonzero(best.trust[split:] >= 0.5)
-    measured = problem.grid.y[held]
-    unknown = len(state.theta) if problem.loop.precision is None else FEWEST
-    if split < unknown + 2 or len(held) < FEWEST or not np.ptp(measured):
+    numbers, split = np.flatnonzero(data.used), int((1 - tuning.HELD_BACK) * best.outputs)
+    held = split + np.flatnonzero(~best.outliers[split:])
+    measured, unknown = problem.grid.y[held], len(state.theta) * (problem.loop.precision is None)
+    if split < unknown + 2 or len(held) < tuning.FEWEST_HELD_BACK or not np.ptp(measured):
         return None
-    early = replace(
-        problem, data=data.using(data.used & (np.arange(len(data.used)) < numbers[split]))
-    )
-    trained = climb(early, early.carry(best))
+    early = data.using(data.used & (np.arange(len(data.used)) < numbers[split]))
+    trained = stay(best)._replace(data=early, terms=problem.terms).run()
 
-    parameters, shared = state.theta.copy(), np.ones_like(problem.states)
-    if len(trained.state.theta) < len(parameters):
-        shared = ~problem.states  # a state that only held-back outputs see must come from them
-    theirs = shared if shared.all() else ~early.states
-    parameters[shared] = trained.state.theta[theirs]
-    response, rows = problem.loop.response, problem.grid.index[:, held]
-    laws = trained.occupancy, state.posterior.delays[:, held], trained.state.noise.std
-    validation = Validation.of(numbers[held], measured, response.predict(parameters)[rows], *laws)
-    if not isinstance(slopes := response.jacobian(parameters), np.ndarray):
-        return validation, trained.state.noise.std**2 * len(parameters) / split
-    return validation, float(
-        np.sum((slopes[rows[0]][:, shared] @ trained.root[theirs]) ** 2) / len(held)
+    ours, theirs = problem.roles != STATE, trained.problem.roles != STATE
+    if len(ours) == len(theirs):  # otherwise, a state that only late outputs see comes from them
+        ours = theirs = np.ones_like(ours)
+    parameters = state.theta.copy()
+    parameters[ours] = trained.state.theta[theirs]
+    response, rows, std = (
+        problem.loop.response,
+        problem.grid.index[:, held],
+        trained.state.noise.std,
     )
+    x, posterior = response.predict(parameters)[rows], state.posterior.delays[:, held]
+    validation = compared(numbers[held], measured, x, trained.shares, posterior, std)
+    if not isinstance(slopes := response.jacobian(parameters), np.ndarray):
+        return validation, std**2 * len(parameters) / split
+    errors = slopes[rows[0]][:, ours] @ trained.root[theirs]
+    return validation, float(np.sum(errors**2) / len(held))

@@ -1,6 +1,8 @@
 """The diagnostic figure of a fit."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -8,11 +10,14 @@ from delaylib import plotting
 from delaylib.checks import Array
 from delaylib.multirate.models import respond
 from delaylib.multirate.record import time_scale
-from delaylib.plant.diagnostics.verdict import Z
-from delaylib.plant.sensor.estimate import Estimate
+from delaylib.plant.diagnostics.findings import Z
+from delaylib.plant.display import plots
+
+if TYPE_CHECKING:
+    from delaylib.plant.result import Fit
 
 
-def _step_response(fit: Estimate, column: int) -> tuple[Array, Array]:
+def _step_response(fit: Fit, column: int) -> tuple[Array, Array]:
     """The response per unit of one input, and its standard error."""
     u = np.concatenate([one.u for one in fit.records])
     level, size = np.nanmean(u, axis=0), np.nanstd(u.reshape(len(u), -1)[:, column])
@@ -26,7 +31,7 @@ def _step_response(fit: Estimate, column: int) -> tuple[Array, Array]:
         return np.asarray((x[1:] - x[0]) / size)
 
     x = response(fit.theta)
-    if not fit.small:
+    if not fit._small:
         return x, 0 * x
     own = np.arange(len(fit.theta))[fit.transfers[column].place if fit.transfers else slice(None)]
     # Towards 0, since away from it a pole at the edge of stability would cross.
@@ -36,19 +41,19 @@ def _step_response(fit: Estimate, column: int) -> tuple[Array, Array]:
     return x, np.sqrt(variance.clip(0))
 
 
-def draw(fit: Estimate, axes: Any) -> None:
+def draw(fit: Fit, axes: Any) -> None:
     """Fill six axes."""
     response, shares, delays, residuals, series, scatter = np.ravel(axes)
     record = fit.records[0]
-    (tick, unit), output = time_scale(record), plotting.literal(record.output_name)
+    (tick, unit), output = time_scale(record), plots.literal(record.output_name)
     for column, name in enumerate(record.input_names):
         if fit.transfers and not fit.transfers[column].model:
             continue
         x, error = _step_response(fit, column)
         lags, marker = tick * np.arange(len(x)), "o" if len(x) < 30 else ""
-        (line,) = response.plot(lags, x, marker=marker, label=plotting.literal(name))
+        (line,) = response.plot(lags, x, marker=marker, label=plots.literal(name))
         plotting.band(response, lags, x - Z * error, x + Z * error, line.get_color())
-    title = "Response to a unit step" + (", with its 95% band" if fit.small else "")
+    title = "Response to a unit step" + (", with its 95% band" if fit._small else "")
     response.set(title=title, xlabel=f"time ({unit})", ylabel=f"change in {output}")
     response.legend()
 
@@ -62,7 +67,7 @@ def draw(fit: Estimate, axes: Any) -> None:
         [one.times + at for one, at in zip(fit.records, starts, strict=False)]
     )
     used, clock = times[fit.used], f"time from the start ({unit})"
-    shown = np.arange(0, len(used), 1 + len(used) // plotting.MOST_POINTS)
+    shown = np.arange(0, len(used), 1 + len(used) // plots.MOST_POINTS)
     posterior = fit.posterior[fit.used][shown].T
     sureness = posterior.max(axis=0).clip(0, 1) ** 2
     delays.scatter(used[shown], tick * posterior.argmax(axis=0), 9, alpha=sureness, lw=0)

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 from delaylib import plotting
 from delaylib.compendium import own_data
 from delaylib.disk import write_whole
+from delaylib.plant.display.summary import summarise_fit
 from delaylib.plant.display.table import answer
-from delaylib.plant.fit import Fit
-from delaylib.plant.remedies import as_options
+from delaylib.plant.result import Fit
 
 WIDTH = 4.4  # inches: a phone's screen, or half of a wider one
 PAGE = """<!DOCTYPE html>
@@ -67,8 +67,8 @@ def write_report(target: Path, title: str, fit: Fit) -> None:
         own_data.draw_outline(data, own_data.outline(record), record)
         sections = "".join(map(_section, SECTIONS, SECTIONS.values(), figures))
     parts = {
-        "answer": as_options(answer(fit)),
+        "answer": answer(fit, command=True),
         "sections": sections,
-        "summary": escape(as_options(fit.summary())),
+        "summary": escape(summarise_fit(fit, command=True)),
     }
     write_whole(target, PAGE.format(title=escape(title), **parts))

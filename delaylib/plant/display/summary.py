@@ -1,32 +1,54 @@
 """A fit in plain words."""
 
+from __future__ import annotations
+
 import textwrap
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from delaylib.multirate.delays import STEPS, Markov
 from delaylib.multirate.record import time_scale
-from delaylib.plant.sensor.estimate import Comparison, Estimate
-from delaylib.plant.sensor.plant import Plant
+from delaylib.plant.diagnostics.findings import REMEDIES
+
+if TYPE_CHECKING:
+    from delaylib.plant.result import Comparison, Fit
+    from delaylib.plant.sensor.sensor import SoftSensor
 
 MOST_LISTED = 40  # parameters
-PATCH = "it would only patch the misfit"
+MISFIT = "it would only absorb the misfit"
 
 
-def span(plant: Plant, samples: float, digits: int = 6) -> str:
+def span(plant: SoftSensor, samples: float, digits: int = 6) -> str:
     size, unit = time_scale(plant.signals)
     length = float(f"{samples * size:.{digits}g}")
     return f"{length:g} {unit.removesuffix('s') if length == 1 and len(unit) > 1 else unit}"
 
 
-def summarise(plant: Plant) -> str:
-    sections = {"Warning": warnings_of(plant)}
-    if isinstance(plant, Estimate):
-        sections |= {"Data": _data(plant), "Model": _model(plant), "Delays": _delays(plant)}
-        sections |= {"Noise": _noise(plant), "Check": _check(plant), "Compared": _compared(plant)}
-    else:
-        sections |= {"Model": _model(plant), "Laws": _laws(plant)}
+def summarise_sensor(plant: SoftSensor) -> str:
+    late = len(plant.jitter.probabilities) - 1
+    delays = f"Outputs are late by a further 0 to {span(plant, late)}." if late else "No jitter."
+    noise = f"The noise is {plant.noise_law}, with a standard deviation of {plant.noise_std:.3g}."
+    return _laid_out(
+        Warning=warnings_of(plant), Model=_model(plant), Delays=[delays], Noise=[noise]
+    )
+
+
+def summarise_fit(fit: Fit, command: bool = False) -> str:
+    """With `command`, its remedies name the options of `delaylib fit`."""
+    return _laid_out(
+        Warning=warnings_of(fit, command),
+        Data=_data(fit),
+        Model=_model(fit, chosen=not fit.asked.model),
+        Delays=_delays(fit),
+        Noise=_noise(fit),
+        Check=_check(fit),
+        Compared=_compared(fit),
+    )
+
+
+def _laid_out(**sections: Iterable[str]) -> str:
     lines = []
     for title, paragraphs in sections.items():
         wrapped = [line for text in paragraphs for line in textwrap.wrap(text, 88)]
@@ -34,20 +56,17 @@ def summarise(plant: Plant) -> str:
     return "\n".join(lines)
 
 
-def warnings_of(plant: Plant) -> Iterator[str]:
-    yield from plant.findings.values()
+def warnings_of(plant: SoftSensor, command: bool = False) -> Iterator[str]:
+    for name, text in plant.findings.items():
+        python, option = REMEDIES.get(name, ("", ""))
+        yield text.removesuffix(python) + option if command else text
     if set(plant.findings) - {"feedback", "unconverged"}:
         yield "The intervals are widened to allow for this."
-    yield from getattr(plant, "advice", ())
+    if plant._advice:
+        yield plant._advice.text(command)
 
 
-def _laws(plant: Plant) -> Iterator[str]:
-    late = len(plant.jitter.probabilities) - 1
-    yield f"Outputs are late by a further 0 to {span(plant, late)}." if late else "No jitter."
-    yield f"The noise is {plant.noise_law}, with a standard deviation of {plant.noise_std:.3g}."
-
-
-def _data(fit: Estimate) -> Iterator[str]:
+def _data(fit: Fit) -> Iterator[str]:
     record, left_out = fit.records[0], int(np.sum(~fit.used))
     every = "" if record.time_unit == "samples" else f", sampled every {span(fit, 1)}"
     yield (
@@ -59,10 +78,10 @@ def _data(fit: Estimate) -> Iterator[str]:
     yield from dict.fromkeys(note for one in fit.records for note in one.notes)
 
 
-def _model(fit: Plant) -> Iterator[str]:
+def _model(fit: SoftSensor, chosen: bool = False) -> Iterator[str]:
     labels = [] if fit.transfers else [f"theta[{k}]" for k in range(len(fit.theta))]
     for k, (name, one) in enumerate(zip(fit.signals.input_names, fit.transfers, strict=False)):
-        error = f" ± {fit.gain_stderr[k]:.2g}" if fit.small else ""
+        error = f" ± {fit.gain_stderr[k]:.2g}" if fit._small else ""
         if one.model is None:
             yield f"{name}: no effect that can be seen (gain 0{error})."
             continue
@@ -72,38 +91,37 @@ def _model(fit: Plant) -> Iterator[str]:
         yield f"{name}: gain {gain}, dead time {span(fit, one.dead_time)}, {pace}."
         labels += [f"{name}, b at {span(fit, one.dead_time + j)}" for j in range(len(one.b))]
         labels += [f"{name}, f{j}" for j in range(1, len(one.f))]
-    chosen = isinstance(fit, Estimate) and not fit.asked.model
     yield f"{fit.model}{', chosen from the data' * chosen}."
     yield f"The offset is {fit.offset:.5g}."
     if len(labels) <= MOST_LISTED:
         width = max(map(len, labels))
         for label, value, stderr in zip(labels, fit.theta, fit.stderr, strict=True):
             yield f"  {label:{width}}  {value:10.4g} ± {stderr:.2g}"
-    if fit.small:
+    if fit._small:
         yield "± is one standard error, and allows for the unknown delays."
     else:
         yield "With so many parameters, `stderr` waits until asked, and the order is not checked."
 
 
-def _evidence(fit: Estimate, has: Callable[[Comparison], bool], chosen: bool, fixed: bool) -> str:
+def _evidence(fit: Fit, has: Callable[[Comparison], bool], chosen: bool, fixed: bool) -> str:
     """How much worse the best candidate is that decides this question the other way."""
     if fixed:
         return "as asked"
-    # A law that was tried only with another model says nothing about this one.
+    # A distribution that was tried only with another model says nothing about this one.
     tried = [one for one in fit.comparisons if chosen or one.model == fit.model]
     others = [one.bic for one in tried if has(one) != chosen]
     if not others:
         return "a score test found no sign"
     lead = min(others)
     way = "lower" if lead < 0 else "higher"
-    return f"BIC is {abs(lead):.0f} {way} {'without' if chosen else 'with'}"
+    return f"−2 log evidence is {abs(lead):.0f} {way} {'without' if chosen else 'with'}"
 
 
-def _delays(fit: Estimate) -> Iterator[str]:
-    fixed, law = fit.asked.delays != "auto", fit.jitter
+def _delays(fit: Fit) -> Iterator[str]:
+    fixed, jitter = fit.asked.delays != "auto", fit.jitter
     why = _evidence(fit, lambda one: one.max_delay > 0, fit.delay_law != "none", fixed)
     if fit.delay_law == "none":
-        why = PATCH if "jitter" in fit.patches else why
+        why = MISFIT if "jitter" in fit.patches else why
         yield f"No jitter ({'as asked' if fit.asked.max_delay == 0 else why})."
         return
     p = np.trim_zeros(fit.delay_probabilities, "b")
@@ -116,9 +134,9 @@ def _delays(fit: Estimate) -> Iterator[str]:
         yield f"Jitter: outputs are late by a further 0 to {span(fit, len(p) - 1)} ({why})."
         shares = (f"{span(fit, int(j))}: {p[j]:.0%}" for j in np.flatnonzero(p >= 0.005))
         yield ", ".join(shares) + "."
-        why = _evidence(fit, lambda one: one.delays == "markov", isinstance(law, Markov), fixed)
-        if isinstance(law, Markov):
-            stay, drain = law.weights[STEPS.index(0)], law.weights[: STEPS.index(0)].sum()
+        why = _evidence(fit, lambda one: one.delays == "markov", isinstance(jitter, Markov), fixed)
+        if isinstance(jitter, Markov):
+            stay, drain = jitter.weights[STEPS.index(0)], jitter.weights[: STEPS.index(0)].sum()
             yield (
                 f"They come in bursts, as a Markov chain ({why}): a delay is kept with "
                 f"probability {stay:.2f}, and drains with probability {drain:.2f}."
@@ -129,18 +147,18 @@ def _delays(fit: Estimate) -> Iterator[str]:
     yield f"Expect about {sure:.0%} of the single delays to be right."
 
 
-def _noise(fit: Estimate) -> Iterator[str]:
+def _noise(fit: Fit) -> Iterator[str]:
     def why(feature: str) -> str:
         chosen, fixed = feature in fit.noise_law, fit.asked.noise != "auto"
         if feature in fit.patches:
-            return PATCH
+            return MISFIT
         return _evidence(fit, lambda one: feature in one.noise, chosen, fixed)
 
     yield f"Standard deviation {fit.noise_std:.3g}."
-    memory = f"Autocorrelated, {fit.noise_correlation:.2f} from one output to the next"
-    memory = memory if fit.noise_correlation else "No autocorrelation"
+    text = f"Autocorrelated, {fit.noise_correlation:.2f} from one output to the next"
+    text = text if fit.noise_correlation else "No autocorrelation"
     if fit.noise_correlation or "correlated" not in fit.findings:
-        yield f"{memory} ({why('autocorrelated')})."
+        yield f"{text} ({why('autocorrelated')})."
     if "outliers" in fit.noise_law:
         listed = ", ".join(map(str, fit.outliers[:20])) + (", …" if len(fit.outliers) > 20 else "")
         yield (
@@ -151,7 +169,7 @@ def _noise(fit: Estimate) -> Iterator[str]:
         yield f"No outliers ({why('outliers')})."
 
 
-def _check(fit: Estimate) -> Iterator[str]:
+def _check(fit: Fit) -> Iterator[str]:
     if (held := fit.validation) is None:
         yield "There are too few outputs to hold some back."
     else:
@@ -174,9 +192,9 @@ def _check(fit: Estimate) -> Iterator[str]:
         yield f"Converged: {fit.reason}, at a log-likelihood of {fit.log_likelihood:.2f}."
 
 
-def _compared(fit: Estimate) -> Iterator[str]:
+def _compared(fit: Fit) -> Iterator[str]:
     if len(fit.comparisons) > 1:
-        yield f"{len(fit.comparisons)} candidates, by BIC above the choice. The best:"
+        yield f"{len(fit.comparisons)} candidates, by −2 log evidence above the choice. The best:"
         for one in fit.comparisons[:5]:
             delays = f"{one.delays} 0–{one.max_delay}" if one.max_delay else "no jitter"
             yield f"{one.bic:z7.1f}  {one.model}, {delays}, {one.noise}"

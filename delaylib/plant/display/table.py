@@ -1,12 +1,17 @@
-"""The answer: each input's gain, dead time and time constant, and then the check's verdict."""
+"""The answer: each input's gain, dead time and time constant, and then any check that failed."""
+
+from __future__ import annotations
 
 import math
 from collections.abc import Iterator
 from html import escape
+from typing import TYPE_CHECKING
 
-from delaylib.plant.diagnostics.verdict import Z
+from delaylib.plant.diagnostics.findings import Z
 from delaylib.plant.display.summary import span, warnings_of
-from delaylib.plant.sensor.plant import Plant
+
+if TYPE_CHECKING:
+    from delaylib.plant.sensor.sensor import SoftSensor
 
 HEADINGS = ("Input", "Gain", "95% interval", "Dead time", "Time constant")
 
@@ -18,10 +23,10 @@ def _interval(value: float, error: float) -> str:
     return f"{value - error:z{style}} to {value + error:z{style}}"
 
 
-def _rows(plant: Plant) -> Iterator[tuple[str, ...]]:
+def _rows(plant: SoftSensor) -> Iterator[tuple[str, ...]]:
     for k, (name, one) in enumerate(zip(plant.signals.input_names, plant.transfers, strict=False)):
-        gain, error = one.gain, Z * plant.gain_stderr[k] if plant.small else 0
-        interval = _interval(gain, error) if plant.small else "not computed"
+        gain, error = one.gain, Z * plant.gain_stderr[k] if plant._small else 0
+        interval = _interval(gain, error) if plant._small else "not computed"
         if one.model:
             pace = span(plant, one.time_constant, 3) + " (mean lag)" * (len(one.f) == 1)
             text = f"{gain:.4g}{plant.signals.per(name)}"
@@ -34,7 +39,7 @@ def _cells(tag: str, cells: tuple[str, ...]) -> str:
     return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
 
-def answer(plant: Plant) -> str:
+def answer(plant: SoftSensor, command: bool = False) -> str:
     """As HTML, in which the user's names stay text."""
     headings: tuple[str, ...] = HEADINGS
     rows = list(_rows(plant))
@@ -44,10 +49,10 @@ def answer(plant: Plant) -> str:
         headings = ("Parameter", "Value", "95% interval")
     table = f"<table><thead>{_cells('th', headings)}</thead><tbody>"
     table += "".join(_cells("td", row) for row in rows) + "</tbody></table>"
-    verdict = "<p><strong>Every check is passed.</strong></p>"
-    if warnings := "".join(f"<li>{escape(text)}</li>" for text in warnings_of(plant)):
-        verdict = (
+    checks = "<p><strong>Every check is passed.</strong></p>"
+    if warnings := "".join(f"<li>{escape(text)}</li>" for text in warnings_of(plant, command)):
+        checks = (
             f"<p><strong>Read these before you use the numbers.</strong></p><ul>{warnings}</ul>"
         )
     # The classes keep Jupyter from reading a name with dollar signs as mathematics.
-    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{verdict}</div>'
+    return f'<div class="tex2jax_ignore mathjax_ignore">{table}{checks}</div>'

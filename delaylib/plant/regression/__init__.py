@@ -1,1 +1,1 @@
-"""First: which inputs act, when and how, with the jitter ignored."""
+"""Least squares with the jitter ignored, which proposes a block for each input."""

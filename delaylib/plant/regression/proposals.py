@@ -1,168 +1,181 @@
-"""For one input, the best block of each kind, with the other inputs projected out."""
+"""For one input, the best block of each family, with the other inputs projected out."""
 
 import cmath
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from delaylib.checks import Array
-from delaylib.plant.regression.blocks import (
-    DECAYS,
-    DRIFT_LIKE,
-    Block,
-    Kernel,
-    onset_charge,
-    shape_of,
-    smooth_basis,
-)
-from delaylib.plant.regression.evidence import Regression, Trial, ridged
+from delaylib.plant import tuning
+from delaylib.plant.regression.blocks import Block, reflections_of
+from delaylib.plant.regression.kernel import Kernel, kernel_basis
+from delaylib.plant.regression.least_squares import Regression, Trial, lowest
+from delaylib.plant.regression.penalties import dead_time_penalty
 
-RATIO = 2.5  # between the time constants that are scanned; polishing covers the rest
-DAMPINGS = {0.2: 1.6, 1.1: 2.2}  # of two poles, and the ratio between the periods scanned
-EARLIER = np.array([0, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32])  # a response may begin before its peak
-MOST_TAPS = 48  # a longer response is smooth
-WIDTHS = (0.1, 0.7, 2, 6, 20, 60)  # of a kernel: from independent taps to a long, slow curve
-SLOWEST = 200  # decay of a smooth block that we choose; and at most a tenth of the record
-SIZES = 2.0**-12, 2.0**4  # the least and the greatest of a kernel
+# The families, simplest first. Each of the first four is (poles, coefficients of B).
+Family = tuple[int, int] | str
+LAG: Family = 1, 1
+PARAMETRIC: tuple[Family, ...] = (LAG, (1, 2), (2, 1), (2, 2), "free taps")
+ALL: tuple[Family, ...] = (*PARAMETRIC, "smooth taps")
 
 
-def _shifted(rest: Regression, block: Block, dead_times: Array) -> Array:
-    """A block of one tap at each of these dead times, times its prior spread."""
-    z, basis, _ = block.basis(rest.data)
-    z *= basis[0, 0] * rest.data.spread
-    return z.take(rest.rows - dead_times[:, None], mode="clip")
+def family_of(block: Block) -> Family:
+    return (block.poles, block.taps) if block.poles else ALL[-1 if block.kernel else -2]
 
 
-def scan(rest: Regression, block: Block, dead_times: Array) -> tuple[float, Block]:
-    """The best of many dead times for a block of one tap."""
-    costs = rest.singly(_shifted(rest, block, dead_times)) + onset_charge(dead_times)
-    return float(costs.min()), replace(block, dead_time=int(dead_times[costs.argmin()]))
+def pole_grid(poles: int, slowest: float) -> Iterator[tuple[float, ...]]:
+    """The reflections of one or two poles, with time constants from 0 up to about `slowest`."""
+    if poles == 1:
+        yield (0.0,)
+        for power in np.arange(1 / 2, math.log(max(slowest, 1), tuning.LAG_RATIO)):
+            yield reflections_of(math.exp(-(tuning.LAG_RATIO**-power)))
+        return
+    for damping, ratio in tuning.PERIOD_RATIOS.items():
+        root = cmath.sqrt(damping**2 - 1)
+        for power in np.arange(math.log(max(slowest, 1) + 1, ratio)):
+            frequency = math.pi / 2 / ratio**power  # at the quickest, a period of four samples
+            yield reflections_of(*(cmath.exp(frequency * (r - damping)) for r in (root, -root)))
+
+
+def scan(rest: Regression, block: Block, dead_times: Array) -> list[tuple[float, Block]]:
+    """The best dead time and its score, for the first one, two, … coefficients of a block."""
+    columns = block.regressors(rest.data, (rest.rows - dead_times[:, None]).ravel())
+    columns = columns.reshape(block.taps, len(dead_times), -1).swapaxes(0, 1)
+    scores = rest.nested(*rest.normal(columns), rest.data.spread**-2)
+    scores += dead_time_penalty(dead_times)[:, None]
+    return [
+        (float(one.min()), replace(block, dead_time=int(dead_times[one.argmin()]), taps=taps))
+        for taps, one in enumerate(scores.T, 1)
+    ]
 
 
 def lags(rest: Regression, column: int, slowest: float) -> Iterator[tuple[float, Block]]:
-    """For each of a ladder of time constants, the best dead time and its cost."""
-    tau, horizon = 1.5, rest.data.horizon
-    yield scan(rest, Block(column, 0, shape=(0.0,)), np.arange(horizon))
-    while tau < slowest:
-        block = Block(column, 0, shape=shape_of(math.exp(-1 / tau)))
-        yield scan(rest, block, np.arange(0, horizon, math.ceil(tau / 2)))
-        tau *= RATIO
+    """For each time constant of the grid, the best first-order lag and its score."""
+    for reflections in pole_grid(1, slowest):
+        block = Block(column, 0, 1, reflections)
+        # A slow lag cannot tell neighbouring dead times apart.
+        yield from scan(rest, block, np.arange(0, rest.data.horizon, int(block.slowest / 2) + 1))
 
 
-def lag(rest: Regression, column: int) -> Block:
+def best_lag(rest: Regression, column: int) -> Block:
     return min(lags(rest, column, rest.data.length / 2), key=lambda cell: cell[0])[1]
 
 
-def time_constant(block: Block) -> float:
-    """About how long a block takes to respond."""
-    return block.slowest + (not block.kernel) * block.taps / 2
+def _two_poles(rest: Regression, lag: Block) -> list[Block]:
+    """The best of the grid without a zero, and with one."""
+    earlier = np.array(tuning.EARLIER)
+    dead_times = np.unique(np.append(lag.dead_time - earlier, [0, 1, 2]).clip(0))
+    grid = pole_grid(2, min(tuning.RINGING * (lag.duration + 1), rest.data.length / 4))
+    cells = [scan(rest, Block(lag.column, 0, 2, reflections), dead_times) for reflections in grid]
+    return [min(one, key=lambda cell: cell[0])[1] for one in zip(*cells, strict=True)]
 
 
-def two_poles(rest: Regression, near: Block) -> tuple[list[Block], Block]:
-    """Starts without a zero, and one with: ringing, two lags in series, or an inverse response."""
-    tau = time_constant(near)
-    second = max(min(near.dead_time / 2, tau / 2), 0.5)
-    split = shape_of(math.exp(-1 / tau), math.exp(-1 / second))
-    dead_times = np.unique(np.append(near.dead_time - EARLIER, EARLIER[:3]).clip(0))
-    rows, cells = rest.rows - dead_times[:, None], []
-    for shape in _pairs(min(60 * tau + 60, rest.data.length)):
-        z, basis, _ = Block(near.column, 0, 2, shape).basis(rest.data)
-        level, slope = z.take(rows, mode="clip"), z.take(rows - 1, mode="clip")
-        table = np.stack([level * basis[0, 0], (level - slope) * basis[0, 1]], axis=1)
-        costs = rest.nested(table * rest.data.spread) + onset_charge(dead_times)[:, None]
-        cells.append((costs.min(axis=0), dead_times[costs.argmin(axis=0)], shape))
-    blocks = []
-    for k in (0, 1):
-        _, dead_time, shape = min(cells, key=lambda cell: cell[0][k])
-        blocks.append(Block(near.column, int(dead_time[k]), k + 1, shape))
-    return [replace(near, shape=split).delayed(-int(second)), blocks[0]], blocks[1]
+def _extensions(block: Block) -> Iterator[Block]:
+    """Blocks of the next richer families that respond much as this one does."""
+    yield from (replace(block, taps=2).delayed(shift) for shift in (0, -1))
+    if block.poles == 1:
+        yield replace(block, reflections=(*block.reflections, 0.0))
+        # Part of a dead time may really be a second, quicker lag.
+        second = max(min(block.dead_time, block.duration), 1) / 2
+        poles = math.exp(-1 / block.duration), math.exp(-1 / second)
+        yield replace(block, reflections=reflections_of(*poles)).delayed(-int(second))
 
 
-def _pairs(longest: float) -> Iterator[tuple[float, ...]]:
-    """The more a response rings, the closer together its periods must be tried."""
-    for damping, ratio in DAMPINGS.items():
-        root = cmath.sqrt(damping**2 - 1)
-        for period in 4 * ratio ** np.arange(math.log(max(longest, 5) / 4, ratio)):
-            yield shape_of(
-                *(cmath.exp(math.tau / period * (way * root - damping)) for way in (1, -1))
-            )
+def _free_taps(rest: Regression, lag: Block) -> Block:
+    """The best window of taps. One Cholesky factor serves all those that begin at one lag."""
+    longest = max(1, min(tuning.MAX_TAPS, int(tuning.VISIBLE_SHARE * rest.count)))
+    start = max(lag.dead_time - tuning.MAX_TAPS // 2, 0)
+    wide = Block(lag.column, start, lag.dead_time - start + longest + 1)
+    gram, overlap = rest.normal(rest.columns(wide))
+    windows = np.arange(lag.dead_time - start + 2)[:, None] + np.arange(longest)
+    # A tap's prior variance is 1/length of the whole. For ranking, a typical length will do.
+    grams, prior = gram[windows[:, :, None], windows[:, None, :]], math.sqrt(longest) / wide.taps
+    scores = rest.nested(grams, overlap[windows], prior) + 2 * np.log(np.arange(1, longest + 1))
+    scores += dead_time_penalty(start + windows[:, :1])
+    first, last = np.unravel_index(scores.argmin(), scores.shape)
+    return Block(lag.column, start + int(first), int(last) + 1)
 
 
-def taps(rest: Regression, near: Block) -> Block:
-    """The best window of free taps. One Cholesky factor serves all that begin at one lag."""
-    longest = max(1, min(MOST_TAPS, rest.count // 3))
-    start = max(near.dead_time - MOST_TAPS // 2, 0)
-    wide = Block(near.column, start, near.dead_time - start + longest + 1)
-    gram, overlap = rest.normal(rest.scaled(wide))
-    windows = np.arange(near.dead_time - start + 2)[:, None] + np.arange(longest)
-    lengths = np.arange(1, longest + 1)
-    # A tap's prior is 1/length of the whole; for ranking windows, a typical length will do.
-    factors = np.linalg.cholesky(
-        ridged(gram, math.sqrt(longest) / wide.taps)[windows[:, :, None], windows[:, None, :]]
-    )
-    explained = np.cumsum(np.linalg.solve(factors, overlap[windows, None])[..., 0] ** 2, axis=1)
-    volumes = np.log(np.einsum("wkk->wk", factors) ** 2 * wide.taps / math.sqrt(longest))
-    costs = rest.cost(explained) + volumes.cumsum(axis=1) + 2 * np.log(lengths)
-    costs += onset_charge(start + windows[:, :1])
-    first, last = np.unravel_index(costs.argmin(), costs.shape)
-    return Block(near.column, start + int(first), int(last) + 1)
-
-
-def _sized(rest: Regression, gram: Array, overlap: Array, size: float) -> tuple[float, float]:
-    """The least cost, and the prior size that gives it: halve or double while that gains."""
-    cost, first = rest.solve(size**2 * gram, size * overlap)[0], size
-    for factor in (0.5, 2):
-        while SIZES[0] <= (other := factor * size) <= SIZES[1]:
-            if (lower := rest.solve(other**2 * gram, other * overlap)[0]) >= cost:
-                break
-            cost, size = lower, other
-        if size != first:
-            break
-    return cost, size
-
-
-def smooth(rest: Regression, start: Block) -> Trial:
-    """Walk downhill in a kernel's decay and width, and in the onset unless that is given."""
+def smooth_taps(rest: Regression, start: Block) -> Block:
+    """Coordinate descent on a kernel's size, decay and width, and on a dead time not given."""
     assert start.kernel
-    slowest = 10 * start.taps if start.given else np.clip(DRIFT_LIKE * rest.data.length, 2, SLOWEST)
+    ratio, widths = tuning.KERNEL_RATIO, tuning.KERNEL_WIDTHS
+    slowest = np.clip(tuning.DRIFT_SHARE * rest.data.length, 2, tuning.MAX_LAG)
     if start.given:  # every kernel has the same taps, so their sums are needed once
-        every = start.dead_time + np.arange(start.taps)
-        plain = rest.normal(_shifted(rest, Block(start.column, 0), every))
+        slowest, taps = tuning.SETTLING * start.taps, replace(start, kernel=None, given=False)
+        sums = rest.normal(rest.columns(taps) * math.sqrt(start.taps))
 
-    def tried(dead_time: int, decay: float, width: int, size: float) -> Trial:
-        length = start.taps if start.given else math.ceil(DECAYS * decay)
-        kernel = Kernel(decay, WIDTHS[width])
-        block = replace(start, dead_time=dead_time, taps=length, kernel=kernel)
+    def block(size: int, decay: int, width: int, dead_time: int) -> Block:
+        taps = start.taps if start.given else math.ceil(tuning.SETTLING * ratio**decay)
+        kernel = Kernel(ratio**decay, widths[width], 2.0**size)
+        return replace(start, dead_time=dead_time, taps=taps, kernel=kernel)
+
+    @cache
+    def equations(decay: int, width: int, dead_time: int) -> tuple[Array, Array]:
         if start.given:
-            basis = smooth_basis(length, decay, kernel.width, False)
-            gram, overlap = basis.T @ plain[0] @ basis, plain[1] @ basis
-        else:
-            gram, overlap = rest.normal(rest.scaled(block)[: block.coefficients])
-        cost, size = _sized(rest, gram, overlap, size)
-        block = replace(block, kernel=kernel._replace(size=size))
-        return Trial(cost + float(onset_charge(dead_time)), (block,), (), 0.0)
+            basis = kernel_basis(start.taps, ratio**decay, widths[width], False)
+            return basis.T @ sums[0] @ basis, sums[1] @ basis
+        regressors = block(0, decay, width, dead_time).regressors(rest.data, rest.rows)
+        return rest.normal(regressors * rest.data.spread)
 
-    def around(dead_time: int, step: int, width: int) -> Iterator[tuple[int, int, int]]:
-        stride = 0 if start.given else 1 + int(1.5**step / 8)
-        for way in (-1, 1):
-            yield dead_time, step + way, width
-            yield dead_time, step, width + way
-            yield from ((dead_time + way * stride * times, step, width) for times in (1, 3))
+    @cache
+    def score(size: int, decay: int, width: int, dead_time: int) -> float:
+        inside = size in tuning.KERNEL_SIZES and 1 <= ratio**decay <= slowest
+        if not (inside and 0 <= width < len(widths) and dead_time >= 0):
+            return math.inf
+        gram, overlap = equations(decay, width, dead_time)
+        fitted = rest.solve(4.0**size * gram, 2.0**size * overlap)[0]
+        return fitted + float(dead_time_penalty(dead_time))
 
-    step = round(math.log(min(max(start.kernel.decay, 1), slowest / 1.25), 1.5))
-    here = start.dead_time, step, int(np.searchsorted(WIDTHS[:-1], start.kernel.width))
-    seen = {here: tried(here[0], 1.5**step, here[2], start.kernel.size)}
-    while True:
-        for place in around(*here):
-            dead_time, step, width = place
-            inside = dead_time >= 0 and 1 <= 1.5**step <= slowest and 0 <= width < len(WIDTHS)
-            if inside and place not in seen:
-                kernel = seen[here].blocks[0].kernel or start.kernel
-                seen[place] = tried(dead_time, 1.5**step, width, kernel.size)
-                if seen[place].cost < seen[here].cost:
-                    here = place
-                    break
-        else:
-            return seen[here] if start.given else rest.judge(*seen[here].blocks)
+    decay = int(math.log(np.clip(start.kernel.decay * ratio**0.5, 1, slowest), ratio))
+    width = int(np.searchsorted(widths[:-1], start.kernel.width))
+    here = np.array([round(math.log2(start.kernel.size)), decay, width, start.dead_time])
+    shifts = [] if start.given else [[0, 0, 0, n] for n in tuning.DEAD_TIME_STEPS if n > 0]
+    steps = [
+        way * np.array(step) for step in (*np.eye(3, 4, dtype=int), *shifts) for way in (-1, 1)
+    ]
+    while better := next(
+        (p for p in (tuple(here + step) for step in steps) if score(*p) < score(*here)), None
+    ):
+        here = np.array(better)
+    return block(*here.tolist())
+
+
+def propose(
+    rest: Regression, column: int, now: Block | None, families: tuple[Family, ...]
+) -> list[Trial]:
+    """The best block of each of these families, or only the lag if even that does nothing.
+
+    Each family starts from the best of the grid, of the extensions of simpler blocks, and of `now`.
+    """
+    if now and now.given:
+        return [_given(rest, now, families)]
+    starts, found = [best_lag(rest, column), *filter(None, [now])], list[Trial]()
+    for family in families:
+        lag = found[0].blocks[0] if found else starts[0]
+        if family == (2, 1):
+            starts += _two_poles(rest, lag)
+        elif family == "free taps" and lag.duration < tuning.QUICK:
+            starts.append(_free_taps(rest, lag))
+        elif family == "smooth taps":
+            onset = min(trial.blocks[0].dead_time for trial in found)
+            guess = Block(column, onset, kernel=Kernel(2 * lag.duration + 2, lag.duration))
+            starts = [smooth_taps(rest, now if now and now.kernel else guess)]
+        if own := dict.fromkeys(block for block in starts if family_of(block) == family):
+            found.append(rest.optimise(lowest(map(rest.fit, own))))
+            starts += _extensions(found[-1].blocks[0]) if found[-1].blocks[0].poles else ()
+        if not now and found[0].score > rest.score() + tuning.STRONG_EVIDENCE:
+            break
+    return found
+
+
+def _given(rest: Regression, block: Block, families: tuple[Family, ...]) -> Trial:
+    """A block whose orders and dead time are the user's, with the best poles or kernel."""
+    if block.kernel and "smooth taps" in families:
+        return rest.fit(smooth_taps(rest, block))
+    grid = [one for poles in (1, 2)[: block.poles] for one in pole_grid(poles, rest.data.length)]
+    starts = [replace(block, reflections=one + (0.0,) * (block.poles - len(one))) for one in grid]
+    return rest.optimise(lowest(map(rest.fit, [block, *starts])))

@@ -1,1 +1,1 @@
-"""Second: the delays and the laws, by the paper's loop."""
+"""The search over structures: the blocks, the delay range and the two distributions."""

@@ -1,124 +1,182 @@
-"""Find the best of the likelihood's many maxima."""
+"""The table of starts: the terms and delay ranges from which the search sets out."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from delaylib.checks import Array
-from delaylib.multirate.delays import DelayDistribution
-from delaylib.multirate.loop import State
+from delaylib.checks import InputError
+from delaylib.multirate.models import Model
 from delaylib.multirate.noise import Noise
-from delaylib.plant.regression.blocks import Whole
-from delaylib.plant.search.climb import climb
-from delaylib.plant.search.problem import Candidate, Problem
-
-SAME = 0.1  # two maxima whose heights are this close are one and the same
-REPEATS, MOST_STARTS = 3, 40  # stop once the best maximum has come up again so often
-ALIKE = 20  # starts, at least, where neighbouring delays look alike and so hide near ties
-CHOPPY = 1.3  # var Δu / var u is 2 for a white input; below this, neighbouring delays look alike
-NEARLY, FUTILE = 1.2, 1.5  # a start's σ over the best one's: a likely tie; not worth a climb
-PLENTY = 4  # outputs for each parameter and delay, with which a tight first fit needs no proof
-BUDGET = 1e6  # starts times the cells of the E-step's table; large problems have few maxima
-
-
-def relabel(candidate: Candidate, good: Array, worst: float) -> State | None:
-    """Begin again with the outputs at other delays, unless σ grows by more than `worst`."""
-    problem, state = candidate.problem, candidate.state
-    start = problem.refit(good, state.noise, state.theta)
-    if start.noise.std > worst * state.noise.std:
-        return None
-    return problem.begin(start, type(state.jitter))
+from delaylib.plant import tuning
+from delaylib.plant.regression.backfit import (
+    Selection,
+    backfit,
+    from_nothing,
+    ignoring_jitter,
+    judging_extremes,
+)
+from delaylib.plant.regression.blocks import Block, Terms, Whole
+from delaylib.plant.regression.data import Data
+from delaylib.plant.regression.kernel import Kernel
+from delaylib.plant.regression.least_squares import lowest
+from delaylib.plant.regression.proposals import ALL, PARAMETRIC
+from delaylib.plant.search.asked import Asked
 
 
-def blind(problem: Problem, shares: Array, law: type[DelayDistribution], noise: Noise) -> State:
-    """Begin with every output at each delay in these shares."""
-    trusted = (noise.outliers is None) | ~problem.data.strays
-    return problem.begin(problem.refit(np.outer(shares / shares.sum(), trusted), noise), law)
+class Proposal(NamedTuple):
+    """What the regression found with the jitter ignored, or what the user gave."""
+
+    data: Data
+    terms: Terms
+    noise: Noise
+    selection: Selection | None = None  # None if the model was given
 
 
-def maxima(
-    problem: Problem, law: type[DelayDistribution], noise: Noise, starts: int = MOST_STARTS
-) -> list[Candidate]:
-    """Climb from many starts, best first. One will do for a response that poles alone shape."""
-    grid, delays = problem.grid, problem.max_delay + 1
-    best = climb(problem, blind(problem, np.ones(delays), law, noise))
-    if delays == 1 or all(term.shape and term.coefficients <= 2 for term in problem.terms):
-        return [best]
-    found = [best := _slide(best)]
+def _given(found: Proposal, max_delay: int) -> Terms:
+    return found.terms
 
-    size, u = len(best.state.theta), problem.data.inputs[:, -10_000:]
-    alike = (
-        not any(term.kernel or term.shape for term in problem.terms)
-        and (np.diff(u).var(1) < CHOPPY * u.var(1)).any()
+
+def _simplest(found: Proposal, families: int, max_delay: int) -> tuple[Block, ...]:
+    """Each acting input's best block from so many families, with the delays centred on it."""
+    assert found.selection
+    trials = (
+        found.selection.proposals[one.column] for one in found.terms if isinstance(one, Block)
     )
-    sure = problem.loop.response.linear and best.tight and len(grid.y) > PLENTY * size * delays
-    if sure and not alike:
-        return found
-    repeats, least = (0 if sure else REPEATS), (ALIKE if alike else 0)
-    cells = grid.index.size * (delays if noise.correlation else 1) * min(1 + size / 16, 8)
-    cells += 0 if problem.loop.response.linear else 20 * grid.u.size
-    rng, singles = np.random.default_rng(0), np.argsort(np.abs(np.arange(delays) - delays / 2))
-    for turn in range(min(starts, int(BUDGET / cells))):
-        if repeats <= 0 and turn >= least:
-            break
-        if turn % 2 == 0 and turn < 2 * delays:
-            start = blind(problem, np.eye(delays)[singles[turn // 2]], law, noise)
-        else:
-            start = _shaken(best, rng)
-        found.append(trial := climb(problem, start))
-        gain = trial.state.log_posterior - best.state.log_posterior
-        if gain > SAME:
-            found.append(best := _slide(trial))
-        repeats -= abs(gain) <= SAME
-    return sorted(found, key=lambda candidate: -candidate.state.log_posterior)
+    plain = ([trial for trial in own[:families] if not trial.blocks[0].kernel] for own in trials)
+    return tuple(lowest(own).blocks[0].delayed(-(max_delay // 2)) for own in plain)
 
 
-def _shaken(best: Candidate, rng: np.random.Generator) -> State:
-    """A start near `best`: θ pushed about as far as a wrong delay would, or the delays shuffled."""
-    problem, state = best.problem, best.state
-    loop, delays = problem.loop, problem.max_delay + 1
-    if (
-        any(term.kernel for term in problem.terms)
-        or not loop.response.linear
-        or rng.random() < 0.25
-    ):
-        start = problem.refit(
-            state.posterior.inliers[rng.permutation(delays)], state.noise, state.theta
+def _parametric(found: Proposal, max_delay: int) -> tuple[Block, ...]:
+    return _simplest(found, len(PARAMETRIC), max_delay)
+
+
+def _lags(found: Proposal, max_delay: int) -> tuple[Block, ...]:
+    """Further poles and taps may only imitate the jitter."""
+    return _simplest(found, 1, max_delay)
+
+
+def _decaying(column: int, dead_time: int, duration: float, max_delay: int) -> Block:
+    decay = max(duration - max_delay / 4, tuning.LOOSE_DECAY)
+    block = Block(column, dead_time, math.ceil(tuning.SETTLING * decay), kernel=Kernel(decay))
+    return block.delayed(-int(math.log2(max_delay + 1)))
+
+
+def _loose(found: Proposal, max_delay: int) -> tuple[Block, ...]:
+    """Jitter blurs a quick response beyond recognition, so give it free, decaying taps."""
+    return tuple(
+        _decaying(block.column, block.dead_time, block.duration, max_delay)
+        if block.duration < tuning.QUICK + max_delay / 2
+        else block.delayed(-(max_delay // 2))
+        for block in _parametric(found, 0)
+    )
+
+
+def _prompt(found: Proposal, max_delay: int) -> tuple[Block, ...]:
+    """Such taps from lag 0, also on the idle inputs if together they explain more than chance."""
+    assert found.selection
+    acting, data = _parametric(found, 0), found.data.using(found.selection.regression.data.used)
+    idle = sorted(set(range(len(data.level))) - {block.column for block in acting})
+    # Inputs that jitter hides one by one may show together, and in more of the outputs.
+    data = data.knowing((k, 0, tuning.QUICK) for k in idle).sample(4 * tuning.SEARCH_OUTPUTS)
+    rest = replace(ignoring_jitter(data), std=found.noise.std).beside(acting, -1)
+    if 0 < (taps := tuning.QUICK * len(idle)) < rest.count:
+        gram, overlap = rest.normal(
+            np.vstack([rest.columns(Block(k, 0, tuning.QUICK)) for k in idle])
         )
-        return problem.begin(start, type(state.jitter))
-    push = np.append(0, np.diff(rng.standard_normal(len(state.theta))))
-    if isinstance(whole := problem.terms[0], Whole):  # its θ is in the user's units
-        push[1:] /= np.repeat(problem.data.inputs.std(axis=1), len(whole.model.start(1)))
-    reach = np.diff(state.residuals, axis=0).std() + state.noise.std
-    push *= reach / (loop.response.predict(push).std() + 1e-300)
-    law, noise = state.jitter.near(np.ones(delays)), replace(state.noise, std=reach / 2)
-    return loop.expect(state.theta + push, law, noise)
+        chi_square = overlap @ rest.solve(gram, overlap)[1]
+        idle *= bool(chi_square > taps + tuning.TRY_Z * math.sqrt(2 * taps))
+    durations = dict.fromkeys(idle[: rest.count * (taps < rest.count)], 0)
+    durations |= {block.column: tuning.QUICK // 2 for block in acting}
+    return tuple(_decaying(k, 0, durations[k], max_delay) for k in sorted(durations))
 
 
-def _slide(best: Candidate) -> Candidate:
-    """Try the response a tap earlier or later, with every delay moved to make up for it."""
-    for shift in (1, -1):
-        while True:
-            good = np.roll(best.state.posterior.inliers, shift, axis=0)
-            good[0 if shift > 0 else -1] *= 1e-6  # these outputs fell off the end of the range
-            start = relabel(best, good, FUTILE if best.problem.loop.response.linear else np.inf)
-            if not start:
-                break  # the shift cut off a tap that matters
-            trial = climb(best.problem, start, beat=best.state.log_posterior)
-            if trial.state.log_posterior < best.state.log_posterior + SAME:
-                break
-            best = trial
-    return best
+class Start(NamedTuple):
+    """It is tried only while the best fit so far leaves more than `unexplained` of the output."""
+
+    terms: Callable[[Proposal, int], Terms]
+    max_delay: int
+    unexplained: float
 
 
-def swapped(best: Candidate) -> Iterator[Candidate]:
-    """The maxima reached by exchanging two neighbouring delays, where that fits nearly as well.
+NARROW, MEDIUM, WIDE = tuning.DELAY_RANGES
+WITH_A_MODEL = (
+    Start(_given, NARROW, 0),
+    Start(_given, MEDIUM, tuning.CLOSE_FIT),
+    Start(_given, WIDE, tuning.CLOSE_FIT),
+)
+WITHOUT_A_MODEL = (
+    Start(_given, 0, 0),
+    Start(_lags, NARROW, 0),
+    Start(_parametric, NARROW, 0),
+    Start(_loose, NARROW, tuning.CLOSE_FIT),
+    Start(_prompt, NARROW, tuning.POOR_FIT),
+    Start(_lags, MEDIUM, tuning.POOR_FIT),
+    Start(_loose, MEDIUM, tuning.POOR_FIT),
+    Start(_lags, WIDE, tuning.POOR_FIT),
+    Start(_loose, WIDE, tuning.POOR_FIT),
+)
 
-    If the input is held between outputs, such an exchange may change the response but not the fit.
-    """
-    for delay in range(best.problem.max_delay):
-        good = best.state.posterior.inliers.copy()
-        good[[delay, delay + 1]] = good[[delay + 1, delay]]
-        if start := relabel(best, good, NEARLY):
-            yield climb(best.problem, start)
+
+def starts(asked: Asked, data: Data) -> Iterator[Start]:
+    """The table, with the delay ranges that the user allows."""
+    for start in WITH_A_MODEL if asked.model else WITHOUT_A_MODEL:
+        if start.max_delay:
+            yield start._replace(
+                max_delay=asked.max_delay or min(start.max_delay, asked.widest(data))
+            )
+        elif asked.delays == "auto":
+            yield start
+
+
+def taken_whole(model: Model, inputs: int) -> bool:
+    """Whether it is nonlinear or one plain FIR, and so needs no blocks."""
+    blocks = model.blocks(inputs)
+    return all(one and one == model and not (one.denominator or one.smooth) for one in blocks)
+
+
+def given_model(data: Data, asked: Asked) -> Proposal:
+    """The user's model as terms, with a first estimate of any poles."""
+    assert asked.model
+    inputs, theta = len(data.level), asked.model.start(len(data.level))
+    blocks = tuple(Block.of(k, one) for k, one in enumerate(asked.model.blocks(inputs)) if one)
+    terms: Terms = (Whole(asked.model, theta),) if taken_whole(asked.model, inputs) else blocks
+    data = asked.usable(data, terms, asked.widest(data))
+    free = 1 + sum(term.coefficients + term.poles for term in terms if not term.kernel)
+    if (count := len(data.outputs.y)) < free + 2:
+        raise InputError(
+            f"there are too few outputs: {count} with a known input history, for {free} "
+            "parameters and σ",
+            "lower the order or max_delay, or use a longer record",
+            command="lower --order or --max-delay, or use a longer record",
+        )
+    data = data.sample(max(2 * tuning.SEARCH_OUTPUTS, tuning.OUTPUTS_PER_PARAMETER * len(theta)))
+    if any(block.poles for block in blocks):
+        delay = (NARROW if asked.max_delay is None else asked.max_delay) // 2
+        placed = judging_extremes(
+            data, lambda one: backfit(ignoring_jitter(one, 0, delay), blocks, PARAMETRIC)
+        )
+        data, terms = placed.regression.data, placed.blocks
+    return Proposal(data, terms, Noise(1.0))
+
+
+def proposed_model(data: Data, asked: Asked) -> Proposal:
+    """The regression's blocks, on the outputs that they and the first delay range can use."""
+    data = data.knowing((column, 0, 0) for column in range(len(data.level)))
+    if len(data.times) < tuning.FEWEST_OUTPUTS:
+        raise ValueError(f"there are too few outputs to choose a model from: {len(data.times)}")
+    found = judging_extremes(data.sample(), from_nothing)
+    # Jitter can hide a response from the regression, so the likeliest block gets its chance.
+    blocks = found.blocks or lowest(map(lowest, found.proposals.values())).blocks
+    data = asked.usable(found.regression.data, blocks, 0).sample()
+    regression = ignoring_jitter(data, found.regression.correlation)
+    found = backfit(replace(regression, std=found.regression.std), blocks, ALL)
+    regression, blocks = found.regression, found.blocks or blocks
+    # An EM run has no trend, and lets AR(1) noise stand in for one.
+    correlation = max(regression.correlation, tuning.DRIFT_AR * regression.data.trend)
+    noise = Noise(regression.std / math.sqrt(1 - correlation**2), None, correlation or None)
+    proposal = Proposal(regression.data, blocks, noise, found)
+    data = asked.usable(regression.data, (*blocks, *_parametric(proposal, 0)), NARROW, NARROW)
+    return proposal._replace(data=data.sample())

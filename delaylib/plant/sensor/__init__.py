@@ -1,1 +1,1 @@
-"""Fourth: the fitted plant, and all that can be done with it."""
+"""A fitted model at work: saved, loaded, run on new data and corrected by new outputs."""

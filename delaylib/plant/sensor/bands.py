@@ -1,37 +1,42 @@
 """How far a simulation may be off: through θ, and through inputs that are not known."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import numpy as np
 import scipy
 
 from delaylib.checks import Array
 from delaylib.multirate.per_input import transfers
-from delaylib.plant.sensor.plant import Plant
 from delaylib.plant.sensor.signals import last_known
+
+if TYPE_CHECKING:
+    from delaylib.plant.sensor.sensor import SoftSensor
 
 DIRECTIONS = 8  # of θ's uncertainty are followed sample by sample; the rest count by their mean
 NUDGE = 1e-4  # in standard errors
 FORGETS = 8  # time constants
 
 
-def _memory(plant: Plant) -> int:
+def _memory(plant: SoftSensor) -> int:
     """The samples after which an input has no more effect."""
     slowest = max((one.slowest for one in plant.transfers), default=0)
     return plant.model.reach + 2 + min(math.ceil(FORGETS * slowest), 10**6)
 
 
-def _pulses(plant: Plant, theta: Array) -> Array:
+def _pulses(plant: SoftSensor, theta: Array) -> Array:
     """(inputs, lags): the response to a unit pulse."""
     pulse = np.eye(1, _memory(plant) + 1, 1)[0]
     found = transfers(plant.model, theta, len(plant.transfers))
     return np.array([one.through(pulse)[1:] for one in found])
 
 
-def through_theta(plant: Plant, u: Array) -> tuple[Iterator[Array], float]:
+def through_theta(plant: SoftSensor, u: Array) -> tuple[Iterator[Array], float]:
     """Independent errors in x that θ's uncertainty allows, and the variance of all the others."""
-    covariance, signals = plant.doubts.covariance, plant.signals
+    covariance, signals = plant.uncertainty.covariance, plant.signals
     scale = np.sqrt(covariance.diagonal()) + 1e-300
     values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
     root, rest = (scale[:, None] * vectors * np.sqrt(values.clip(0)))[:, values > 1e-14].T, 0.0
@@ -49,13 +54,13 @@ def through_theta(plant: Plant, u: Array) -> tuple[Iterator[Array], float]:
             gram += spread**2 * (onward + onward.T - moves[:, k] @ moves[:, k].T)
         values, vectors = np.linalg.eigh(gram)
         root, rest = vectors[:, -DIRECTIONS:].T @ root, float(values[:-DIRECTIONS].sum())
-    x = plant.simulate(plant.theta, u)
+    x = plant._respond(plant.theta, u)
     return (
-        (plant.simulate(plant.theta + NUDGE * d[:-1], u) - x) / NUDGE + d[-1] for d in root
+        (plant._respond(plant.theta + NUDGE * d[:-1], u) - x) / NUDGE + d[-1] for d in root
     ), max(rest, 0)
 
 
-def through_history(plant: Plant, u: Array, missing: Array, start: int) -> Array:
+def through_history(plant: SoftSensor, u: Array, missing: Array, start: int) -> Array:
     """The variance of x that comes from holding an input over its gaps, and before `start`.
 
     An unknown input is taken to wander back to its level, as fast as it did in the fit.

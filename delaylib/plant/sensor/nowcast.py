@@ -1,8 +1,10 @@
 """The quantity now: the simulation, corrected by the outputs that have been logged so far."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -10,9 +12,12 @@ from delaylib.checks import Array
 from delaylib.multirate.delays import so_far
 from delaylib.multirate.grid import Grid, refuse_table
 from delaylib.multirate.record import Record
-from delaylib.plant.diagnostics.held_back import FEWEST, Validation
+from delaylib.plant.diagnostics.held_back import Validation, compared
 from delaylib.plant.sensor.bands import through_history, through_theta
-from delaylib.plant.sensor.plant import Plant
+from delaylib.plant.tuning import FEWEST_HELD_BACK as FEWEST
+
+if TYPE_CHECKING:
+    from delaylib.plant.sensor.sensor import SoftSensor
 
 UNFORESEEN = 1e-12  # the chance of a glitch if the fit met none: one 7.5 σ out is set aside
 SURPRISE = 4.0  # in σ; two such residuals in a row that agree are a new level, not glitches
@@ -20,7 +25,29 @@ SURPRISE = 4.0  # in σ; two such residuals in a row that agree are a new level,
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Nowcast:
-    """`value` ± 1.96 `std` and `expected` ± 1.96 `spread` are 95% bands."""
+    """A soft sensor's estimate of the quantity at every sample, with its 95% band.
+
+    The bands are ``value ± 1.96 * std`` and ``expected ± 1.96 * spread``, in the output's units.
+
+    Attributes
+    ----------
+    value, std : ndarray, shape (L,)
+        The quantity itself, without white noise, from the outputs logged before each sample.
+    expected, spread : ndarray, shape (N,)
+        The one-step prediction of each output, with its jitter and noise.
+    record : Record
+        The data, with the inputs in the model's order.
+    name : str
+        The output's name.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> sensor = dl.fit(dl.EXAMPLE1.simulate(0).record, dl.FIR(6), max_delay=3)
+    >>> now = sensor.nowcast(dl.EXAMPLE1.simulate(1).record)
+    >>> now.value.shape, now.expected.shape
+    ((800,), (200,))
+    """
 
     value: Array  # (L,): the quantity itself, from the outputs logged before each sample
     std: Array
@@ -30,7 +57,13 @@ class Nowcast:
     name: str
 
     def to_frame(self) -> Any:
-        """`value` and `std`, indexed by the record's stamps, or else by sample."""
+        """Give the estimate as a table.
+
+        Returns
+        -------
+        pandas.DataFrame
+            `value` and `std`, indexed by the record's stamps, or else by sample.
+        """
         import pandas as pd
 
         stamps, names = self.record.stamps, self.record.time_names
@@ -43,12 +76,22 @@ class Nowcast:
         return pd.DataFrame({"value": self.value, "std": self.std}, index)
 
     def plot(self, ax: Any = None) -> Any:
-        """The estimate with its 95% band, and the outputs where they were logged."""
-        from delaylib import plotting
+        """Draw the estimate with its 95% band, and the outputs where they were logged.
+
+        Parameters
+        ----------
+        ax : matplotlib Axes, optional
+            Where to draw. By default, a new pyplot figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from delaylib.plant.display import plots
 
         frame, record = self.to_frame(), self.record
-        return plotting.drawn(
-            lambda ax: plotting.nowcast(ax, frame, record.times, record.y, self.name), ax
+        return plots.drawn(
+            lambda ax: plots.nowcast(ax, frame, record.times, record.y, self.name), ax
         )
 
     def __repr__(self) -> str:
@@ -59,7 +102,7 @@ class Nowcast:
 class Filter:
     """A plant on one record. Arrays on the fast grid begin `lead` samples before it."""
 
-    def __init__(self, plant: Plant, record: Record) -> None:
+    def __init__(self, plant: SoftSensor, record: Record) -> None:
         self.plant, self.record, self.lead = plant, record, len(plant.jitter.probabilities)
         refuse_table(len(record.y), self.lead)
         self.u = np.pad(
@@ -68,7 +111,7 @@ class Filter:
             "constant" if record.at_rest else "edge",
         )
         missing = np.pad(np.isnan(record.u).reshape(len(record.u), -1).T, ((0, 0), (self.lead, 0)))
-        self.x = plant.simulate(plant.theta, self.u) + plant.offset
+        self.x = plant._respond(plant.theta, self.u) + plant.offset
         self.history = through_history(plant, self.u, missing, 0 if record.at_rest else self.lead)
         self.times = record.times + self.lead
         self.index = self.times - np.arange(self.lead)[:, None]
@@ -120,10 +163,10 @@ class Filter:
         mean, variance = np.append(self.x, expected), np.append(self.history, unforeseen)
         # With a dead time, the next x needs no later input.
         onward = (
-            plant.simulate(plant.theta, np.pad(self.u, ((0, 0), (0, 1)), "edge")) + plant.offset
+            plant._respond(plant.theta, np.pad(self.u, ((0, 0), (0, 1)), "edge")) + plant.offset
         )
         slope = np.diff(onward) if plant.model.dead_time else np.diff(self.x, prepend=self.x[0])
-        variance[: len(slope)] += (plant.doubts.timing * slope) ** 2
+        variance[: len(slope)] += (plant.uncertainty.timing * slope) ** 2
         errors, rest = through_theta(plant, self.u)
         if drifts := bool(plant.noise_correlation and count):
             kept = self._kept((moments - np.append(0, self.times)[before]).clip(1))
@@ -167,4 +210,4 @@ class Filter:
                 f"history; validating needs {FEWEST} that differ"
             )
         law, x = plant.delay_probabilities[: self.lead], self.x[self.index[:, kept]]
-        return Validation.of(kept, y[kept], x, law, posterior[:, kept], plant.noise_std)
+        return compared(kept, y[kept], x, law, posterior[:, kept], plant.noise_std)

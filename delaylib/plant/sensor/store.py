@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -23,6 +23,8 @@ from delaylib.multirate.noise import Noise
 from delaylib.multirate.output_error import OutputError
 from delaylib.multirate.per_input import PerInput
 from delaylib.multirate.record import MadeUp
+from delaylib.plant.diagnostics.intervals import Uncertainty
+from delaylib.plant.diagnostics.screening import MOST_LAGS
 from delaylib.plant.sensor.export import plain
 from delaylib.plant.sensor.signals import Signals
 
@@ -31,29 +33,21 @@ if TYPE_CHECKING:
 
 FORMAT, VERSION = "delaylib model", 1
 MOST_PARAMETERS, MOST_BYTES = 2000, 2 * 10**8  # the covariance grows with their square
-MOST_LAGS = 10**6  # samples; no fit looks back further
 ROUNDING = 1e-6  # by which a sum of probabilities may miss 1
 DAMAGE = (ValueError, TypeError, ArithmeticError, RecursionError)
 CLASSES = (FIR, OutputError, Nonlinear, Independent, Uniform, Markov, Noise, Signals)
 FIELDS = ("model", "theta", "offset", "delay_probabilities", "jitter", "noise", "signals")
 
 
-class Stored(NamedTuple):
-    covariance: Array
-    gain_stderr: Array
-    timing: float
-    findings: dict[str, str]
-
-
 def _entries(sensor: "SoftSensor") -> dict[str, Any]:
     """The file's entries, in its order, from a sensor's fields. `_fields` is the way back."""
     entries = {name: getattr(sensor, name) for name in FIELDS}
-    return entries | {name: getattr(sensor.doubts, name) for name in Stored._fields}
+    return entries | sensor.uncertainty._asdict() | {"findings": sensor.findings}
 
 
 def _fields(entries: dict[str, Any]) -> dict[str, Any]:
-    doubts = Stored(*(entries[name] for name in Stored._fields))
-    return {name: entries[name] for name in FIELDS} | {"doubts": doubts}
+    uncertainty = Uncertainty(*(entries[name] for name in Uncertainty._fields))
+    return {name: entries[name] for name in (*FIELDS, "findings")} | {"uncertainty": uncertainty}
 
 
 def save(sensor: "SoftSensor", path: Path) -> None:

@@ -16,7 +16,7 @@ from typing import Any
 import pandas as pd
 
 from delaylib.compendium import paths
-from delaylib.compendium.outputs import CLAIM_COLUMNS, collect
+from delaylib.runner.outputs import CLAIM_COLUMNS, collect
 from delaylib.runner.running import fingerprints, notebooks
 
 CLAIMS, PROVENANCE = "data/claims.csv", "data/provenance.json"

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import nbformat
 
 from delaylib.compendium import paths
-from delaylib.compendium.outputs import TAG, difference
+from delaylib.compendium.outputs import TAG
+from delaylib.runner.outputs import difference
 from delaylib.runner.rebuilding.destination import Destination
 from delaylib.runner.rebuilding.provenance import CLAIMS, claims_table, results
 from delaylib.runner.running import pool

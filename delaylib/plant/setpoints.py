@@ -11,23 +11,20 @@ from delaylib.checks import Array, finite
 from delaylib.multirate.models import Model, respond
 from delaylib.multirate.operators import lagged
 from delaylib.multirate.record import Record
-from delaylib.plant.regression.blocks import smooth_basis
-from delaylib.plant.regression.data import MOST_LAGS
-
-ROWS = 20_000  # enough to learn how an input follows a set point
-SURE = 1e-6  # an input that follows no set point this surely is a measured disturbance, and stays
+from delaylib.plant import tuning
+from delaylib.plant.regression.kernel import kernel_basis
 
 
 def explained(records: tuple[Record, ...], setpoints: Sequence[ArrayLike]) -> tuple[Record, ...]:
     """The first of two stages: least squares of each input on the set points' past."""
     if len(setpoints) != len(records):
         raise ValueError(f"setpoints has {len(setpoints)} entries; give one for each record")
-    lags = max(2, min(MOST_LAGS, max(len(record.u) for record in records) // 8))
+    lags = max(2, min(tuning.MAX_LAG, int(tuning.DELAY_SHARE * max(len(one.u) for one in records))))
     padded = [_padded(r, record, lags) for r, record in zip(setpoints, records, strict=True)]
     if len({r.shape[1] for r in padded}) > 1:
         raise ValueError("the setpoints differ in their columns; give the same for each record")
     level, scale = np.concatenate(padded).mean(axis=0), np.concatenate(padded).std(axis=0)
-    if (scale <= 1e-13 * np.abs(level)).any():
+    if (scale <= tuning.ROUNDING * np.abs(level)).any():
         raise ValueError(
             "a set point is constant, so it cannot tell the plant from its controller; use a "
             "record in which it moves"
@@ -36,16 +33,19 @@ def explained(records: tuple[Record, ...], setpoints: Sequence[ArrayLike]) -> tu
     inputs = [record.u.reshape(len(record.u), -1) for record in records]
     u = np.concatenate([np.pad(one, ((lags, 0), (0, 0)), constant_values=np.nan) for one in inputs])
     rows = np.flatnonzero(~np.isnan(u[1:] + u[:-1]).any(axis=1)) + 1
-    rows = rows[:: 1 + len(rows) // ROWS]
-    basis = np.kron(np.eye(r.shape[1]), smooth_basis(lags, lags / 8, 1.0, thinned=True))
+    rows = rows[:: 1 + len(rows) // tuning.INPUT_ROWS]
+    basis = np.kron(
+        np.eye(r.shape[1]),
+        kernel_basis(lags, lags / (2 * tuning.GIVEN_DECAYS), 1.0, interpolated=True),
+    )
     now, last = (np.insert(lagged(r, at, lags) @ basis, 0, 1, axis=1) for at in (rows, rows - 1))
     followers = 0
     for column in u.T:
         weights = np.linalg.lstsq(now, column[rows])[0]
         left, earlier = column[rows] - now @ weights, column[rows - 1] - last @ weights
-        memory = min(left @ earlier / (earlier @ earlier + 1e-300), 0.99)
-        weights, chance = _regress(now - memory * last, column[rows] - memory * column[rows - 1])
-        if chance < SURE:
+        r1 = min(left @ earlier / (earlier @ earlier + tuning.TINY), tuning.MAX_CORRELATION)
+        weights, p_value = _regress(now - r1 * last, column[rows] - r1 * column[rows - 1])
+        if p_value < tuning.RELATED_P:  # any other input is a measured disturbance, and stays
             taps = (basis @ weights[1:]).reshape(-1, lags).T
             followed = scipy.signal.oaconvolve(r, taps, axes=0)[: len(r)].sum(axis=1)
             column[:] = np.where(np.isnan(column), np.nan, weights[0] + followed)
@@ -71,7 +71,7 @@ def _padded(setpoints: ArrayLike, record: Record, lags: int) -> Array:
 def _regress(columns: Array, values: Array) -> tuple[Array, float]:
     """Least squares, and its F-test."""
     weights, _, rank, _ = np.linalg.lstsq(columns, values)
-    left = np.var(values - columns @ weights) / (values.var() + 1e-300)
+    left = np.var(values - columns @ weights) / (values.var() + tuning.TINY)
     return weights, float(
         scipy.special.betainc(max(len(values) - int(rank), 1) / 2, rank / 2, min(left, 1))
     )

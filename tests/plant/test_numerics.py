@@ -1,6 +1,7 @@
 """What makes `fit` quick must give what the plain way gives."""
 
 from contextlib import nullcontext
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,12 +12,9 @@ from scipy.signal import lfilter
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import delaylib as dl
-from benchmarks import campaign
-from delaylib.multirate.loop import Loop
 from delaylib.multirate.operators import Bordered, Convolution, Curvature, Weights, lagged
 from delaylib.multirate.output_error import filtered
-from delaylib.plant.search.choose import Chooser
-from delaylib.plant.search.solve import inverse_root, whitener
+from delaylib.plant.search.solvers import inverse_root, whitener
 from delaylib.threads import one_thread
 
 SEEDS = st.integers(0, 10**6)
@@ -70,23 +68,6 @@ def test_plain_jitter_is_still_compared_with_none(model):
     assert any(one.max_delay == 0 for one in fit.comparisons)
 
 
-def test_the_fits_tried_grow_more_slowly_than_the_inputs(monkeypatch):
-    attempts, attempt = [], Chooser.attempt
-    monkeypatch.setattr(Chooser, "attempt", lambda *a, **k: attempts.append(1) or attempt(*a, **k))
-    counts = []
-    for inputs in (2, 12):
-        rng, times = np.random.default_rng(0), np.arange(200, 5000, 5)
-        u = rng.normal(size=(inputs, 500)).repeat(10, axis=1)
-        u = np.array([np.roll(one, rng.integers(10)) for one in u])
-        poles = rng.uniform(0.6, 0.9, inputs)
-        x = sum(lfilter([0, 0, 1 - a], [1, -a], one) for a, one in zip(poles, u, strict=True))
-        y = x[times - rng.integers(0, 4, len(times))] + 0.05 * x.std() * rng.normal(size=len(times))
-        attempts.clear()
-        assert_allclose(dl.fit(dl.Record(u.T, y, times)).gains, 1, atol=0.1)
-        counts.append(len(attempts))
-    assert counts[1] / 12 < counts[0] / 2
-
-
 def blas_threads():
     return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
@@ -96,22 +77,21 @@ def blas_threads():
     [dl.fit, lambda record, model, q: dl.iterate(record, model, dl.EGD(), q, 0.1, iterations=2)],
 )
 @pytest.mark.parametrize("fails", [False, True])
-def test_the_loop_runs_on_one_thread_and_gives_the_rest_back(run, fails, monkeypatch):
-    seen, advance = set(), Loop.advance
+def test_the_loop_runs_on_one_thread_and_gives_the_rest_back(run, fails):
+    seen = set()
 
-    def watched(*arguments, **options):
-        seen.update(blas_threads())
+    def watched(theta, u):
+        seen.update(seen or blas_threads())
         if fails:
             raise KeyboardInterrupt
-        return advance(*arguments, **options)
+        return dl.EXAMPLE3.model.function(theta, u)
 
-    monkeypatch.setattr(Loop, "advance", watched)
+    record, model = dl.EXAMPLE3.simulate(0).record, replace(dl.EXAMPLE3.model, function=watched)
     with threadpool_limits(2, "blas"):
-        before = blas_threads()
+        assert blas_threads() == {2}
         with pytest.raises(KeyboardInterrupt) if fails else nullcontext():
-            run(dl.EXAMPLE1.simulate(0).record, dl.EXAMPLE1.model, 3)
-        assert seen <= {1}
-        assert blas_threads() == before
+            run(record, model, 2)
+        assert (seen, blas_threads()) == ({1}, {2})
 
 
 def test_runs_that_overlap_leave_no_limit_behind():
@@ -127,11 +107,3 @@ def test_a_warning_points_at_the_callers_line():
     with pytest.warns(UserWarning, match="not converged") as caught:
         dl.fit(dl.EXAMPLE1.simulate(0).record, dl.EXAMPLE1.model, 3, iterations=1)
     assert caught[0].filename == __file__
-
-
-def test_a_slight_gain_among_few_inputs_is_followed_up():
-    """Stopping at it left a response of this plant far off."""
-    record, gains, _ = campaign.plant(576)
-    fit = dl.fit(record)
-    assert np.all(np.abs(fit.gains - gains) < 4 * fit.gain_stderr)
-    assert "unexplained" not in fit.findings

@@ -1,0 +1,177 @@
+"""Where an EM run ended, and its score."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from delaylib.checks import Array
+from delaylib.multirate.loop import State
+from delaylib.multirate.models import Model
+from delaylib.multirate.per_input import Transfer, transfers
+from delaylib.plant import tuning
+from delaylib.plant.regression.blocks import Block, Terms
+from delaylib.plant.regression.least_squares import Regression
+from delaylib.plant.regression.penalties import block_penalty, parameter_penalty
+from delaylib.plant.search.problem import REFLECTION, STATE, Problem
+from delaylib.plant.search.solvers import Krylov, whitener
+
+REASONS = {
+    "converged": "the likelihood stopped rising",
+    "limit": "the limit of {} iterations was reached",
+    "fell": "the likelihood fell, so the arithmetic has broken down",
+}
+
+
+class Structure(NamedTuple):
+    """All that the search chooses, as a value."""
+
+    model: Model
+    max_delay: int
+    delays: str
+    noise: str
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A maximum of the posterior, unless `stop` says otherwise."""
+
+    problem: Problem
+    state: State
+    stop: Literal["converged", "limit", "fell"]
+    rivals: "tuple[Candidate, ...] | None" = None  # lesser maxima, if restarts have looked for them
+
+    @cached_property
+    def score(self) -> float:
+        """−2 log evidence: by Laplace's method where there are priors, and by BIC elsewhere."""
+        problem, state, precision = self.problem, self.state, self.problem.loop.precision
+        features = (state.noise.outliers, state.noise.correlation)
+        count = 1 + state.jitter.parameters + sum(one is not None for one in features)
+        if precision is None or isinstance(problem.loop.step, Krylov):
+            count += len(state.theta) - 1
+            return -2 * state.log_likelihood + parameter_penalty(count, self.outputs)
+        score = -2 * state.log_posterior + parameter_penalty(count, self.outputs)
+        for block, place in zip(self.blocks, problem.places, strict=True):
+            own = slice(place.start, place.stop - block.poles)
+            signal = state.theta[own] @ self.information[own, own] @ state.theta[own]
+            score += block_penalty(block, problem.data, float(signal))
+        linear = (problem.roles != REFLECTION) & (precision > 0)
+        volume = np.linalg.slogdet(self.information[np.ix_(linear, linear)])[1]
+        return float(score + volume - np.log(precision[linear]).sum())
+
+    @cached_property
+    def information(self) -> Array:
+        """Q/σ²: the precision of the parameters if the delays were known."""
+        return self.problem.loop.linearise(self.state)[1].matrix / self.state.noise.std**2
+
+    @cached_property
+    def root(self) -> Array:
+        """R with RRᵀ the inverse of that, in the directions that it determines."""
+        return whitener(self.information)
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """How many parameters the data, and not the priors, decide."""
+        precision = self.problem.loop.precision
+        shrunk = 0 if precision is None else float(precision @ (self.root**2).sum(axis=1))
+        return len(self.root.T) - shrunk
+
+    @property
+    def outputs(self) -> int:
+        return len(self.problem.data.times)
+
+    @property
+    def reason(self) -> str:
+        return REASONS[self.stop].format(self.problem.data.iterations)
+
+    @property
+    def structure(self) -> Structure:
+        problem, state = self.problem, self.state
+        return Structure(problem.model, problem.max_delay, state.jitter.name, state.noise.name)
+
+    @cached_property
+    def terms(self) -> Terms:
+        """With the poles as fitted."""
+        pairs = zip(self.problem.terms, self.problem.places, strict=True)
+        return tuple(term.fitted(self.state.theta[own]) for term, own in pairs)
+
+    @property
+    def blocks(self) -> tuple[Block, ...]:
+        return tuple(term for term in self.terms if isinstance(term, Block))
+
+    @cached_property
+    def theta(self) -> Array:
+        return self.problem.theta(self.state.theta)[0]
+
+    @cached_property
+    def transfers(self) -> list[Transfer]:
+        return transfers(self.problem.model, self.theta, len(self.problem.data.level))
+
+    @cached_property
+    def shares(self) -> Array:
+        """The share of the outputs at each delay."""
+        return np.asarray(self.state.posterior.delays.mean(axis=1))
+
+    @property
+    def mean_delay(self) -> float:
+        return float(self.shares @ np.arange(len(self.shares)))
+
+    @property
+    def inlier_probability(self) -> Array:
+        return np.asarray(self.state.posterior.inliers.sum(axis=0))
+
+    @property
+    def outliers(self) -> Array:
+        """Whether each output is more probably an outlier than not."""
+        return self.inlier_probability < 1 / 2
+
+    @cached_property
+    def response(self) -> Array:
+        """x at each delay and output, without its mean and the unknown states."""
+        problem, x = self.problem, self.state.x
+        if (states := problem.roles == STATE).any():
+            x = problem.loop.response.predict(self.state.theta * ~states)
+        x = x.take(problem.grid.index)
+        return np.asarray(x - x.mean())
+
+    @property
+    def innovation_std(self) -> float:
+        """The spread of the part of the noise that the last output does not predict."""
+        return self.state.noise.std * math.sqrt(1 - (self.state.noise.correlation or 0) ** 2)
+
+    @property
+    def unexplained(self) -> float:
+        """In spreads of the output. An outlier is wholly unexplained."""
+        lost = self.state.noise.outliers or 0
+        return math.sqrt((self.innovation_std / self.problem.data.spread) ** 2 + lost)
+
+    @cached_property
+    def jitter_variance(self) -> Array:
+        """What the jitter adds to the variance of each output."""
+        x = self.state.x[self.problem.grid.index]
+        return np.asarray(self.shares @ (x - self.shares @ x) ** 2)
+
+    def at_likeliest_delays(self) -> Regression:
+        """A regression with each output at its most probable delay, which favours this fit."""
+        data = self.problem.data
+        rows = data.times - self.state.posterior.delays.argmax(axis=0)
+        std = max(self.innovation_std, tuning.LEAST_NOISE * data.spread)
+        return Regression(data, rows, 1.0 - self.outliers, self.state.noise.correlation or 0, std)
+
+    def with_jitter_as_noise(self) -> Regression:
+        """A regression in which the jitter only makes some outputs noisier than others."""
+        plain, extra = self.at_likeliest_delays(), self.jitter_variance / self.innovation_std**2
+        weights, correlation = 1 / np.sqrt(1 + extra), plain.correlation / (1 + extra.mean())
+        return replace(plain, rows=plain.data.times, weights=weights, correlation=correlation)
+
+    def averaged_over_delays(self) -> Regression:
+        """The same on inputs averaged over the delays. It favours no fit, but is noisier."""
+        view = self.with_jitter_as_noise()
+        inputs = np.array([np.convolve(u, self.shares)[: len(u)] for u in view.data.inputs])
+        # An outlier may be a part of the response that the blocks have missed, so it keeps a say.
+        sizes = np.abs(self.shares @ self.state.residuals) * view.weights / self.state.noise.std
+        weights = view.weights / (sizes / tuning.HUBER).clip(1)
+        weights[view.data.suspect & self.outliers] = 0
+        return replace(view, data=replace(view.data, inputs=inputs), weights=weights)

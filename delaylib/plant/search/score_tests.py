@@ -1,0 +1,49 @@
+"""Score tests, which say from the present fit alone whether a move is worth an EM run."""
+
+import math
+
+import numpy as np
+
+from delaylib.checks import Array
+from delaylib.multirate.delays import landings
+from delaylib.multirate.noise import outlier_log_density
+from delaylib.plant import tuning
+from delaylib.plant.search.candidate import Candidate
+
+
+def z_score(terms: Array) -> float:
+    """Of a sum whose terms would have mean 0 if there were nothing to find."""
+    return float(terms.sum() / (np.sqrt(terms @ terms) + tuning.TINY))
+
+
+def rank_correlation(one: Array, other: Array) -> float:
+    """The z-score of Spearman's correlation."""
+    ranks = [values.argsort().argsort() - (len(one) - 1) / 2 for values in (one, other)]
+    return z_score(ranks[0] * ranks[1])
+
+
+def outliers(best: Candidate) -> bool:
+    """Whether one outlier would raise the likelihood, or the kurtosis is too high."""
+    state = best.state
+    squares = (
+        np.einsum("ji,ji->i", state.posterior.inliers, state.residuals**2) / state.noise.std**2
+    )
+    inlier = -squares / 2 - np.log(math.sqrt(math.tau) * state.noise.std / best.shares.max())
+    log_odds = outlier_log_density(best.problem.grid) - inlier - math.log(best.outputs)
+    # The sum is the change in log-likelihood if a share 1/N of the outputs were outliers.
+    return np.logaddexp(0, log_odds).sum() > 1 or z_score(squares**2 - 3) > tuning.TRY_Z
+
+
+def correlation(best: Candidate) -> bool:
+    """Whether neighbouring residuals lean the same way."""
+    mean = np.einsum("ji,ji->i", best.state.posterior.inliers, best.state.residuals)
+    weights = tuning.NEW_NOISE["correlation"] ** best.problem.data.outputs.spacing[1:]
+    return z_score(mean[1:] * mean[:-1] * weights / best.state.noise.std**2) > tuning.TRY_Z
+
+
+def bursts(best: Candidate) -> bool:
+    """Whether some step from one delay to the next comes more often than chance would have it."""
+    posterior = best.state.posterior.delays
+    ratios = posterior[:, 1:] / (best.shares[:, None] + tuning.TINY)
+    terms = (np.einsum("ji,ji->i", posterior[:, :-1], ratios[to]) for to in landings(len(ratios)))
+    return any(z_score(one - 1) > tuning.EVIDENCE_Z for one in terms)
