@@ -49,15 +49,17 @@ class Candidate:
         problem, state, precision = self.problem, self.state, self.problem.loop.precision
         features = (state.noise.outliers, state.noise.correlation)
         count = 1 + state.jitter.parameters + sum(one is not None for one in features)
+        score = -2 * state.log_likelihood
         if precision is None or isinstance(problem.loop.step, Krylov):
-            count += len(state.theta) - 1
-            return -2 * state.log_likelihood + parameter_penalty(count, self.outputs)
-        score = -2 * state.log_posterior + parameter_penalty(count, self.outputs)
+            return score + parameter_penalty(count + len(state.theta) - 1, self.outputs)
+        score += parameter_penalty(count, self.outputs)
         for block, place in zip(self.blocks, problem.places, strict=True):
             own = slice(place.start, place.stop - block.poles)
             signal = state.theta[own] @ self.information[own, own] @ state.theta[own]
             score += block_penalty(block, problem.data, float(signal))
+        # The prior on the reflections only steadies an EM run. Their cost is in the penalty.
         linear = (problem.roles != REFLECTION) & (precision > 0)
+        score += precision[linear] @ state.theta[linear] ** 2
         volume = np.linalg.slogdet(self.information[np.ix_(linear, linear)])[1]
         return float(score + volume - np.log(precision[linear]).sum())
 
