@@ -53,14 +53,16 @@ class Candidate:
         if precision is None or isinstance(problem.loop.step, Krylov):
             return score + parameter_penalty(count + len(state.theta) - 1, self.outputs)
         score += parameter_penalty(count, self.outputs)
+        offset = self.information[0]  # it has no prior, and is projected out
+        information = self.information - np.outer(offset, offset / offset[0])
         for block, place in zip(self.blocks, problem.places, strict=True):
             own = slice(place.start, place.stop - block.poles)
-            signal = state.theta[own] @ self.information[own, own] @ state.theta[own]
+            signal = state.theta[own] @ information[own, own] @ state.theta[own]
             score += block_penalty(block, problem.data, float(signal))
         # The prior on the reflections only steadies an EM run. Their cost is in the penalty.
         linear = (problem.roles != REFLECTION) & (precision > 0)
         score += precision[linear] @ state.theta[linear] ** 2
-        volume = np.linalg.slogdet(self.information[np.ix_(linear, linear)])[1]
+        volume = np.linalg.slogdet(information[np.ix_(linear, linear)])[1]
         return float(score + volume - np.log(precision[linear]).sum())
 
     @cached_property
