@@ -10,7 +10,7 @@ import numpy as np
 from delaylib.plant import tuning
 from delaylib.plant.regression.blocks import Block
 from delaylib.plant.regression.data import Data
-from delaylib.plant.regression.least_squares import Regression, Trial, by_score, lowest
+from delaylib.plant.regression.least_squares import Regression, Trial, by_score, lowest, z_score
 from delaylib.plant.regression.proposals import LAG, PARAMETRIC, Family, best_lag, propose
 
 
@@ -123,9 +123,9 @@ def judging_extremes(data: Data, select: Callable[[Data], Selection]) -> Selecti
     if data.suspect.any():
         found, y = select(replace(data, extreme=np.zeros_like(data.extreme))), data.outputs.y
         errors = found.regression.errors(*found.blocks)
-        left = (errors - np.median(errors))[data.suspect] / (y - np.median(y))[data.suspect]
-        # Under wide jitter a fit can only lean their way, which a sign test detects.
-        leans = np.sign(1 - left).sum() > tuning.EVIDENCE_Z * math.sqrt(len(left))
-        if leans or np.median(left) < tuning.EXTREME_LEFT:
+        errors, away = ((one - np.median(one))[data.suspect] for one in (errors, y))
+        # Under wide jitter a fit can only lean their way, which still shows if they are many.
+        leans = z_score((away - errors) * away) > tuning.EVIDENCE_Z
+        if leans or np.median(errors / away) < tuning.EXTREME_LEFT:
             return found
     return select(data)

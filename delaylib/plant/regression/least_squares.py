@@ -38,6 +38,11 @@ def lowest(trials: Iterable[Trial]) -> Trial:
     return min(trials, key=by_score)
 
 
+def z_score(terms: Array) -> float:
+    """Of a sum whose terms would have mean 0 if there were nothing to find."""
+    return float(terms.sum() / (np.sqrt(terms @ terms) + tuning.TINY))
+
+
 def ridged(gram: Array, prior: float = 1.0) -> Array:
     """Add the prior, and enough that rounding cannot leave a matrix indefinite."""
     total = gram.copy()

@@ -147,9 +147,10 @@ class Candidate:
 
     @property
     def unexplained(self) -> float:
-        """In spreads of the output. An outlier is wholly unexplained."""
-        lost = self.state.noise.outliers or 0
-        return math.sqrt((self.innovation_std / self.problem.data.spread) ** 2 + lost)
+        """In spreads of the output: the innovations, and what is left of ordinary outliers."""
+        data, left = self.problem.data, self.shares @ self.state.residuals
+        lost = np.mean(np.where(self.outliers & ~data.suspect, left, 0) ** 2)
+        return math.sqrt(self.innovation_std**2 + lost) / data.spread
 
     @cached_property
     def jitter_variance(self) -> Array:

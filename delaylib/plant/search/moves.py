@@ -1,8 +1,9 @@
 """The moves of the search: another distribution, another delay range, or other blocks."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -88,17 +89,21 @@ def with_noise(best: Candidate, **features: float | None) -> Move:
     return stay(best)._replace(noise=replace(best.state.noise, **features))  # type: ignore[arg-type]
 
 
-def other_noise(best: Candidate, asked: Asked) -> Iterator[Move]:
-    """Drop outliers or autocorrelation, or add one that a score test points to."""
-    if asked.noise != "auto":
-        return
-    for feature, value in tuning.NEW_NOISE.items():
-        if getattr(best.state.noise, feature) is not None:
-            yield with_noise(best, **{feature: None})
-        elif not best.state.noise.negligible(best.problem.grid) and getattr(score_tests, feature)(
-            best
-        ):
-            yield with_noise(best, **{feature: value})
+def _toggled(best: Candidate, asked: Asked, feature: str) -> Iterator[Move]:
+    """Drop a feature of the noise; or add it, if its score test points to it."""
+    noise = best.state.noise
+    if asked.noise == "auto" and getattr(noise, feature) is not None:
+        yield with_noise(best, **{feature: None})
+    elif (
+        asked.noise == "auto"
+        and not noise.negligible(best.problem.grid)
+        and getattr(score_tests, feature)(best)
+    ):
+        yield with_noise(best, **{feature: tuning.NEW_NOISE[feature]})
+
+
+other_correlation = partial(_toggled, feature="correlation")
+other_outliers = partial(_toggled, feature="outliers")
 
 
 def other_jitter(best: Candidate, asked: Asked) -> Iterator[Move]:
@@ -167,5 +172,12 @@ def _runners_up(best: Candidate, block: Block, trials: list[Trial]) -> Iterator[
     yield from (block.delayed(shift) for shift in (-1, 1) if len(best.blocks) > 1)
 
 
-# The cheapest first, since the search takes the first move that lowers the score.
-MOVES = (other_range, other_noise, other_jitter, other_blocks)
+# The search takes the first move that lowers the score, so the cheap ones come first. Outliers come
+# last, since no later move could learn from the outputs that they set aside.
+MOVES: tuple[Callable[[Candidate, Asked], Iterator[Move]], ...] = (
+    other_range,
+    other_correlation,
+    other_jitter,
+    other_blocks,
+    other_outliers,
+)

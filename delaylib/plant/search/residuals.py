@@ -9,9 +9,8 @@ import scipy
 
 from delaylib.checks import Array
 from delaylib.plant import tuning
-from delaylib.plant.regression.least_squares import Regression, ridged
+from delaylib.plant.regression.least_squares import Regression, ridged, z_score
 from delaylib.plant.search.candidate import Candidate
-from delaylib.plant.search.score_tests import z_score
 
 
 class Test(NamedTuple):

@@ -8,12 +8,8 @@ from delaylib.checks import Array
 from delaylib.multirate.delays import landings
 from delaylib.multirate.noise import outlier_log_density
 from delaylib.plant import tuning
+from delaylib.plant.regression.least_squares import z_score
 from delaylib.plant.search.candidate import Candidate
-
-
-def z_score(terms: Array) -> float:
-    """Of a sum whose terms would have mean 0 if there were nothing to find."""
-    return float(terms.sum() / (np.sqrt(terms @ terms) + tuning.TINY))
 
 
 def rank_correlation(one: Array, other: Array) -> float:

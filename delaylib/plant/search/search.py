@@ -99,9 +99,10 @@ class Search:
             fit = self.note(restarted(run_em(problem, problem.begin_blind(noise, jitter))))
             if self.asked.delays == "markov":
                 fit = self.note(moves.stay(fit)._replace(jitter=Markov).run())
-            # Its spare delays are penalised too, but moves will drop them.
+            # Moves will drop its spare delays, and may give it the noise that others have found.
+            alike = min(one.score for key, one in self.memo.items() if key[1].noise == noise.name)
             margin = tuning.PRUNING_MARGIN + parameter_penalty(max_delay, fit.outputs)
-            if not best or fit.score < best.score + margin:
+            if fit.score < alike + margin:
                 best = min(filter(None, [best, self.improve(fit)]), key=by_score)
         assert best
         return best
