@@ -19,12 +19,13 @@ def rank_correlation(one: Array, other: Array) -> float:
 
 
 def outliers(best: Candidate) -> bool:
-    """Whether one outlier would raise the likelihood, or the kurtosis is too high."""
-    state = best.state
-    squares = (
-        np.einsum("ji,ji->i", state.posterior.inliers, state.residuals**2) / state.noise.std**2
-    )
-    inlier = -squares / 2 - np.log(math.sqrt(math.tau) * state.noise.std / best.shares.max())
+    """Whether one outlier would raise the likelihood, or the innovations' kurtosis is too high."""
+    state, std = best.state, best.innovation_std
+    means = np.einsum("ji,ji->i", state.posterior.inliers, state.residuals)
+    predicted = np.roll(means, 1) * (state.noise.correlation or 0) ** best.problem.grid.spacing
+    squares = np.einsum("ji,ji->i", state.posterior.inliers, (state.residuals - predicted) ** 2)
+    squares /= std**2
+    inlier = -squares / 2 - np.log(math.sqrt(math.tau) * std / best.shares.max())
     log_odds = outlier_log_density(best.problem.grid) - inlier - math.log(best.outputs)
     # The sum is the change in log-likelihood if a share 1/N of the outputs were outliers.
     return np.logaddexp(0, log_odds).sum() > 1 or z_score(squares**2 - 3) > tuning.TRY_Z
