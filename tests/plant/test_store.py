@@ -118,9 +118,20 @@ def test_a_file_of_format_1_gives_its_numbers():
     assert plant.to_control().input_labels == ["steam", "feed"]
 
 
-def test_a_file_of_format_1_is_written_again_as_it_was(tmp_path):
-    dl.load(SAVED).save(tmp_path / "again.json")
-    assert (tmp_path / "again.json").read_text("utf-8") == SAVED.read_text("utf-8")
+def test_a_file_of_format_1_loses_nothing_on_its_way_to_format_2(tmp_path):
+    dl.load(SAVED).save(path := tmp_path / "again.json")
+    expected = json.loads(SAVED.read_text("utf-8")) | {"version": 2}
+    expected["signals"]["repeats"] = expected["signals"]["memories"]
+    assert json.loads(path.read_text("utf-8")) == expected
+
+
+def test_repeats_are_counted_between_known_samples():
+    record = made(lagged, 3)
+    u = record.u.copy()
+    u[:, 1], u[:, 2] = np.repeat(u[::10, 1], 10), np.repeat(u[::2, 2], 2)
+    u[100:200] = np.nan
+    fit = dl.fit(replace(record, u=u, gaps=True), dl.FIR(8), 1, delays="learned", noise="gaussian")
+    assert_allclose(fit.signals.repeats, np.array([0, 720, 400]) / 798)
 
 
 def places(value, path=()):
@@ -163,7 +174,8 @@ def test_damage_anywhere_is_one_clear_error(damage, tmp_path):
 @pytest.mark.parametrize(
     ("place", "value", "message"),
     [
-        (("version",), 2, "newer than 1; update"),
+        (("version",), 3, "newer than 2; update"),
+        (("version",), 2, "repeats"),
         (("version",), 1.5, "damaged"),
         (("model", "kind"), "print", "damaged"),
         (("model", "dead_time"), 10**12, "damaged"),

@@ -76,6 +76,7 @@ class Signals:
     levels: Array  # of each input; with the next two, they say how far an unknown one may stray
     spreads: Array
     memories: Array  # the correlation from one sample to the next
+    repeats: Array  # the share of the samples that equal the one before, where both are known
     usual: Usual
 
     @classmethod
@@ -87,9 +88,11 @@ class Signals:
             np.nansum(one**2, 0) / (np.isfinite(one).sum(0) + 1e-9) for one in (u, changes)
         )
         memories = (1 - moves / (2 * variances + 1e-300)).clip(0, 1 - 1e-9)
+        repeats = (changes == 0).sum(0) / np.isfinite(changes).sum(0).clip(1)
+        habits = levels, variances**0.5, memories, repeats
         names = first.input_names, first.output_name, first.time_names, dict(first.units)
         clock = first.sample_time, first.time_unit
-        return cls(*names, *clock, first.u.ndim == 1, levels, variances**0.5, memories, usual)
+        return cls(*names, *clock, first.u.ndim == 1, *habits, usual)
 
     def per(self, name: str) -> str:
         """The unit of an input's gain, after a space; nothing if no unit is known."""

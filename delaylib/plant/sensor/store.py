@@ -31,12 +31,13 @@ from delaylib.plant.sensor.signals import Signals
 if TYPE_CHECKING:
     from delaylib.plant.sensor.sensor import SoftSensor
 
-FORMAT, VERSION = "delaylib model", 1
+FORMAT, VERSION = "delaylib model", 2
 MOST_PARAMETERS, MOST_BYTES = 2000, 2 * 10**8  # the covariance grows with their square
 ROUNDING = 1e-6  # by which a sum of probabilities may miss 1
 DAMAGE = (ValueError, TypeError, ArithmeticError, RecursionError)
 CLASSES = (FIR, OutputError, Nonlinear, Independent, Uniform, Markov, Noise, Signals)
 FIELDS = ("model", "theta", "offset", "delay_probabilities", "jitter", "noise", "signals")
+PER_INPUT = ("levels", "spreads", "memories", "repeats")
 
 
 def _entries(sensor: "SoftSensor") -> dict[str, Any]:
@@ -94,6 +95,8 @@ def read(path: Path, **functions: Any) -> dict[str, Any]:
         raise ValueError(
             f"{path} has format version {found}, newer than {VERSION}; update delaylib"
         )
+    if found == 1:  # it did not count repeats; for an input that moves in steps, these are equal
+        values["signals"]["repeats"] = values["signals"]["memories"]
     nonlinear = values["model"]["kind"] == "Nonlinear"
     if nonlinear and not functions["function"]:
         cause = f"{path} holds a nonlinear model, whose function is not stored"
@@ -136,7 +139,7 @@ def _parsed(values: dict[str, Any], functions: dict[str, Any]) -> dict[str, Any]
     if len(values["delay_probabilities"]) < len(jitter["probabilities"]):
         raise ValueError("delay_probabilities is shorter than the jitter's probabilities")
     jitter |= {name: _probabilities(name, jitter[name]) for name in jitter.keys() - {"kind"}}
-    signals |= {name: _array(signals, name, inputs) for name in ("levels", "spreads", "memories")}
+    signals |= {name: _array(signals, name, inputs) for name in PER_INPUT}
     signals["input_names"] = (tuple if values["named"] else MadeUp)(signals["input_names"])
     signals |= {"time_names": tuple(signals["time_names"]), "usual": Usual(**signals["usual"])}
     return values | {
