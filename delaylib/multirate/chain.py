@@ -80,12 +80,3 @@ def forward_backward(
             behind[0, k], behind[1, k] = from_good, from_bad
         ahead, behind = behind, ahead
     return good, bad, moves, likelihood
-
-
-@njit(cache=True)
-def carried(own: Array, kept: Array) -> Array:
-    """m[i] = own[i] + kept[i] · m[i − 1]."""
-    total = own.copy()
-    for i in range(1, len(own)):
-        total[i] += kept[i] * total[i - 1]
-    return total

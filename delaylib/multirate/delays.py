@@ -196,15 +196,3 @@ def _along_chain(delays: DelayDistribution, evidence: LogDensities) -> Posterior
     good, bad, moves, total = forward_backward(*chain, fresh, outlier, links)
     pairs = None if evidence.pairs is None else links
     return Posterior((good + bad).T, good.T, float(total + peak.sum()), pairs, moves)
-
-
-def so_far(law: DelayDistribution, evidence: LogDensities) -> tuple[Array, Array]:
-    """The E-step's forward half: `posterior` and `good`, given no later output."""
-    if isinstance(law, Independent) and evidence.pairs is None:
-        return law.infer(evidence)[:2]
-    from delaylib.multirate.chain import forward
-
-    good, bad, _ = forward(
-        law.probabilities, law.transition, evidence.first, *_densities(evidence)[:3]
-    )
-    return (good + bad).T, good.T

@@ -11,7 +11,6 @@ import scipy
 
 from delaylib.checks import Array
 from delaylib.multirate.per_input import transfers
-from delaylib.plant.sensor.signals import last_known
 
 if TYPE_CHECKING:
     from delaylib.plant.sensor.sensor import SoftSensor
@@ -21,32 +20,33 @@ NUDGE = 1e-4  # in standard errors
 FORGETS = 8  # time constants
 
 
-def _memory(plant: SoftSensor) -> int:
+def _lag_length(sensor: SoftSensor) -> int:
     """The samples after which an input has no more effect."""
-    slowest = max((one.slowest for one in plant.transfers), default=0)
-    return plant.model.reach + 2 + min(math.ceil(FORGETS * slowest), 10**6)
+    slowest = max((one.slowest for one in sensor.transfers), default=0)
+    return sensor.model.reach + 2 + min(math.ceil(FORGETS * slowest), 10**6)
 
 
-def _pulses(plant: SoftSensor, theta: Array) -> Array:
+def _pulses(sensor: SoftSensor, theta: Array) -> Array:
     """(inputs, lags): the response to a unit pulse."""
-    pulse = np.eye(1, _memory(plant) + 1, 1)[0]
-    found = transfers(plant.model, theta, len(plant.transfers))
+    pulse = np.eye(1, _lag_length(sensor) + 1, 1)[0]
+    found = transfers(sensor.model, theta, len(sensor.transfers))
     return np.array([one.through(pulse)[1:] for one in found])
 
 
-def through_theta(plant: SoftSensor, u: Array) -> tuple[Iterator[Array], float]:
+def through_theta(sensor: SoftSensor, u: Array) -> tuple[Iterator[Array], float]:
     """Independent errors in x that θ's uncertainty allows, and the variance of all the others."""
-    covariance, signals = plant.uncertainty.covariance, plant.signals
+    covariance, signals = sensor.uncertainty.covariance, sensor.signals
     scale = np.sqrt(covariance.diagonal()) + 1e-300
     values, vectors = np.linalg.eigh(covariance / scale / scale[:, None])
     root, rest = (scale[:, None] * vectors * np.sqrt(values.clip(0)))[:, values > 1e-14].T, 0.0
-    if plant.transfers:
+    if sensor.transfers:
         u = u - signals.levels[:, None]
-    if plant.transfers and len(root) > DIRECTIONS:
+    if sensor.transfers and len(root) > DIRECTIONS:
         # Rank the directions by their effect under inputs like those of the fit.
-        pulses = _pulses(plant, plant.theta)
+        pulses = _pulses(sensor, sensor.theta)
         moves = (
-            np.array([_pulses(plant, plant.theta + NUDGE * d[:-1]) - pulses for d in root]) / NUDGE
+            np.array([_pulses(sensor, sensor.theta + NUDGE * d[:-1]) - pulses for d in root])
+            / NUDGE
         )
         gram = np.outer(root[:, -1], root[:, -1])
         for k, (a, spread) in enumerate(zip(signals.memories, signals.spreads, strict=True)):
@@ -54,36 +54,37 @@ def through_theta(plant: SoftSensor, u: Array) -> tuple[Iterator[Array], float]:
             gram += spread**2 * (onward + onward.T - moves[:, k] @ moves[:, k].T)
         values, vectors = np.linalg.eigh(gram)
         root, rest = vectors[:, -DIRECTIONS:].T @ root, float(values[:-DIRECTIONS].sum())
-    x = plant._respond(plant.theta, u)
+    x = sensor._respond(sensor.theta, u)
     return (
-        (plant._respond(plant.theta + NUDGE * d[:-1], u) - x) / NUDGE + d[-1] for d in root
+        (sensor._respond(sensor.theta + NUDGE * d[:-1], u) - x) / NUDGE + d[-1] for d in root
     ), max(rest, 0)
 
 
-def through_history(plant: SoftSensor, u: Array, missing: Array, start: int) -> Array:
-    """The variance of x that comes from holding an input over its gaps, and before `start`.
+def through_inputs(sensor: SoftSensor, u: Array, ages: Array, at_rest: bool) -> tuple[Array, Array]:
+    """The bias and the variance of x that come from inputs which are `ages` samples old.
 
-    An unknown input is taken to wander back to its level, as fast as it did in the fit.
+    An unknown input is taken to wander back to its level, as fast as it did in the fit. So is one
+    before the record, unless that is at rest.
     """
-    signals, length, memory = plant.signals, u.shape[1], _memory(plant)
-    variance = np.zeros(length)
-    if not plant.transfers:  # all that is known of a nonlinear model is how far it looks back
-        unknown = missing.any(axis=0) | (np.arange(length) < start)
-        reached = scipy.signal.oaconvolve(1.0 * unknown, np.ones(plant.model.reach + 1))[:length]
-        return np.asarray((reached > 0.5) * (signals.usual.width / 2) ** 2)
-    for k, pulse in enumerate(_pulses(plant, plant.theta)):
-        end = length if missing[k].any() else min(length, start + memory)
-        age = np.arange(end) - last_known(missing[k, :end])
-        age[:start] = np.arange(start, 0, -1)
-        age = np.append(start + np.arange(memory, 0, -1) if start else np.zeros(memory), age)
-        a, held = signals.memories[k], np.pad(u[k, :end], (memory, 0), "edge")
+    signals, length, memory = sensor.signals, u.shape[1], _lag_length(sensor)
+    before = np.arange(memory, 0, -1) * (not at_rest)
+    bias, variance = np.zeros((2, length))
+    if not sensor.transfers:  # all that is known of a nonlinear model is how far it looks back
+        unknown = 1.0 * np.append(before, ages.max(axis=0)).astype(bool)
+        reached = _convolved(unknown, np.ones(sensor.model.reach + 1), length)
+        return bias, (reached > 0.5) * (signals.usual.width / 2) ** 2
+    for k, pulse in enumerate(_pulses(sensor, sensor.theta)):
+        end = length if ages[k].any() else min(length, memory)
+        age, a = np.append(before, ages[k, :end]), signals.memories[k]
         kept = np.power(a, age, where=age > 0, out=np.ones(len(age)))
         spread = signals.spreads[k] * np.sqrt(1 - kept**2)
-        pairs = (
-            ((signals.levels[k] - held) * (1 - kept), pulse),
-            (spread, abs(pulse)),
-            (spread**2, pulse**2),
-        )
-        bias, alike, apart = (scipy.signal.oaconvolve(*pair)[memory:][:end] for pair in pairs)
-        variance[:end] += bias**2 + np.minimum(alike**2, apart.clip(0) * (1 + a) / (1 - a))
-    return variance
+        held = np.pad(u[k, :end], (memory, 0), "edge")
+        bias[:end] += _convolved((signals.levels[k] - held) * (1 - kept), pulse, end)
+        # Its errors add up as if they were all alike, or as an AR(1) process's do if that is less.
+        alike, apart = _convolved(spread, abs(pulse), end), _convolved(spread**2, pulse**2, end)
+        variance[:end] += np.minimum(alike**2, apart.clip(0) * (1 + a) / (1 - a))
+    return bias, variance
+
+
+def _convolved(signal: Array, pulse: Array, last: int) -> Array:
+    return np.asarray(scipy.signal.oaconvolve(signal, pulse)[len(signal) - last : len(signal)])

@@ -1,26 +1,29 @@
-"""The quantity now: the simulation, corrected by the outputs that have been logged so far."""
+"""The quantity now: the simulation, corrected by a bank of Kalman filters."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from delaylib.checks import Array
-from delaylib.multirate.delays import so_far
-from delaylib.multirate.grid import Grid, refuse_table
+from delaylib.multirate.delays import LogDensities
+from delaylib.multirate.grid import refuse_table
 from delaylib.multirate.record import Record
+from delaylib.plant.diagnostics.findings import Z
 from delaylib.plant.diagnostics.held_back import Validation, compared
-from delaylib.plant.sensor.bands import through_history, through_theta
-from delaylib.plant.tuning import FEWEST_HELD_BACK as FEWEST
+from delaylib.plant.sensor.bands import through_inputs
+from delaylib.plant.sensor.signals import last_known
+from delaylib.plant.sensor.status import FAULTS, input_faults
+from delaylib.plant.tuning import FEWEST_HELD_BACK
 
 if TYPE_CHECKING:
     from delaylib.plant.sensor.sensor import SoftSensor
 
-UNFORESEEN = 1e-12  # the chance of a glitch if the fit met none: one 7.5 σ out is set aside
-SURPRISE = 4.0  # in σ; two such residuals in a row that agree are a new level, not glitches
+OVERDUE = 10  # usual gaps with no result; each as many again add the noise's variance to the band
+EXCESS = 1.5  # times the fitted white noise's variance: more than 25 errors show by chance
+HUGE = 1e100  # an output beyond it would overflow when squared
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,8 +36,15 @@ class Nowcast:
     ----------
     value, std : ndarray, shape (L,)
         The quantity itself, without white noise, from the outputs logged before each sample.
+    status : ndarray of str, shape (L,)
+        "ok", or why not to rely on that sample: "input missing", "input stuck", "input out of
+        range", "lab disagrees" or "no recent result".
     expected, spread : ndarray, shape (N,)
         The one-step prediction of each output, with its jitter and noise.
+    accepted : ndarray of bool, shape (N,)
+        Whether each output was used. A wild or stuck one is set aside.
+    notes : tuple of str
+        The record's own notes, and the counts of what was set aside and of each status.
     record : Record
         The data, with the inputs in the model's order.
     name : str
@@ -49,10 +59,13 @@ class Nowcast:
     ((800,), (200,))
     """
 
-    value: Array  # (L,): the quantity itself, from the outputs logged before each sample
+    value: Array
     std: Array
-    expected: Array  # (N,): each output as foreseen just before it came, with jitter and noise
+    status: Array
+    expected: Array
     spread: Array
+    accepted: Array
+    notes: tuple[str, ...]
     record: Record
     name: str
 
@@ -62,7 +75,7 @@ class Nowcast:
         Returns
         -------
         pandas.DataFrame
-            `value` and `std`, indexed by the record's stamps, or else by sample.
+            `value`, `std` and `status`, indexed by the record's stamps, or else by sample.
         """
         import pandas as pd
 
@@ -73,7 +86,7 @@ class Nowcast:
             if stamps is None
             else pd.Index(stamps, name=name)
         )
-        return pd.DataFrame({"value": self.value, "std": self.std}, index)
+        return pd.DataFrame({"value": self.value, "std": self.std, "status": self.status}, index)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the estimate with its 95% band, and the outputs where they were logged.
@@ -99,115 +112,97 @@ class Nowcast:
         return f"Nowcast({len(self.value)} samples, {len(self.expected)} outputs, now {latest})"
 
 
-class Filter:
-    """A plant on one record. Arrays on the fast grid begin `lead` samples before it."""
+def nowcast(sensor: SoftSensor, record: Record) -> Nowcast:
+    """Run the bank of filters over a record that is already matched with the sensor."""
+    from delaylib.plant.sensor import bank, kalman
 
-    def __init__(self, plant: SoftSensor, record: Record) -> None:
-        self.plant, self.record, self.lead = plant, record, len(plant.jitter.probabilities)
-        refuse_table(len(record.y), self.lead)
-        self.u = np.pad(
-            plant.signals.held(record.u),
-            ((0, 0), (self.lead, 0)),
-            "constant" if record.at_rest else "edge",
+    signals, lead, y, times = (
+        sensor.signals,
+        len(sensor.jitter.probabilities),
+        record.y,
+        record.times,
+    )
+    refuse_table(len(y), lead)
+    faults, ages = input_faults(signals, record.u.reshape(len(record.u), -1).T)
+    u, ages = (
+        _padded(sensor, record),
+        np.pad(ages, ((0, 0), (lead, 0)), constant_values=not record.at_rest),
+    )
+    filters, seen = bank.assemble(sensor, u, *through_inputs(sensor, u, ages, record.at_rest))
+    found = kalman.run(filters, seen, y.clip(-HUGE, HUGE), times + lead)
+
+    # At each sample: the number of outputs before it, and the usual gaps since the last accepted.
+    before = np.searchsorted(times, samples := np.arange(len(record.u)))
+    latest = np.maximum.accumulate(np.append(0, times * found.accepted))[before]
+    overdue = ((samples - latest) / signals.usual.gap / OVERDUE - 1).clip(0)
+    disagree = (found.surprise > kalman.DISAGREES) | ~found.accepted
+    if sensor.noise.outliers:  # a plant that has outliers needs two in a row
+        disagree[1:] &= disagree[:-1].copy()
+    # Such a result may be right, so the band reaches towards it, up to the range of the outputs.
+    doubt = (
+        np.append(0, disagree * np.minimum(abs(y - found.expected), signals.usual.width) / Z) ** 2
+    )
+    # Errors beyond the fitted white noise are the model's, and so belong in the quantity's band.
+    excess = (found.scale * found.noise - EXCESS * filters.noise[0]).clip(0)
+    variance = found.scale[before] * found.variance[lead:] + (doubt + excess)[before]
+    variance += (
+        seen.unknown[lead:] + (sensor.uncertainty.timing * np.diff(seen.simulated)[lead - 1 :]) ** 2
+    )
+    variance += np.minimum(overdue * sensor.noise_std**2, (signals.usual.width / 2) ** 2)
+
+    acting = [bool(one.model) for one in sensor.transfers] or slice(None)
+    reasons = dict(zip(FAULTS, faults[:, acting].any(axis=1), strict=True))
+    reasons |= {
+        "lab disagrees": np.append(False, disagree)[before],
+        "no recent result": overdue > 0,
+    }
+    codes = np.select(list(reasons.values()), range(1, len(reasons) + 1))
+    counts = zip(reasons, np.bincount(codes, minlength=len(reasons) + 1)[1:], strict=True)
+    notes = [
+        f"{n:,} of {len(codes):,} samples have the status '{name}'." for name, n in counts if n
+    ]
+    if aside := np.sum(~found.accepted):
+        notes.insert(
+            0,
+            f"{aside:,} of {len(y):,} outputs are set aside: too far from the estimate, or stuck.",
         )
-        missing = np.pad(np.isnan(record.u).reshape(len(record.u), -1).T, ((0, 0), (self.lead, 0)))
-        self.x = plant._respond(plant.theta, self.u) + plant.offset
-        self.history = through_history(plant, self.u, missing, 0 if record.at_rest else self.lead)
-        self.times = record.times + self.lead
-        self.index = self.times - np.arange(self.lead)[:, None]
-        self.residuals = record.y - self.x[self.index]
+    return Nowcast(
+        value=found.value[lead:],
+        std=np.sqrt(variance),
+        status=np.array(["ok", *reasons], dtype=object)[codes],
+        expected=found.expected,
+        spread=np.sqrt(found.spread**2 + doubt[:-1]),
+        accepted=found.accepted,
+        notes=(*record.notes, *notes),
+        record=record,
+        name=signals.output_name,
+    )
 
-    @cached_property
-    def belief(self) -> tuple[Array, Array]:
-        """(delays, outputs): each delay's chance so far, alone and with the output being good."""
-        plant, y, count = self.plant, self.record.y, len(self.times)
-        if not count:
-            return self.residuals, self.residuals
-        noise, every = plant.noise, np.ones(count, dtype=bool)
-        first, usual = np.arange(count) == 0, plant.signals.usual
-        grid = Grid(self.u, np.arange(len(self.x)), self.index, y, every, first, usual)
-        # An output whose inputs are not all known has a right to be further off.
-        scaled = self.residuals / np.sqrt(1 + self.history[self.index].max(axis=0) / noise.std**2)
-        evidence = replace(noise, outliers=noise.outliers or UNFORESEEN).log_densities(grid, scaled)
-        off = plant.jitter.probabilities @ scaled
-        agree = (np.abs(np.diff(off, prepend=0)) < np.abs(off) / 2) & (np.diff(y, prepend=0) != 0)
-        assert evidence.outlier is not None
-        evidence.outlier[agree & (np.abs(scaled).min(axis=0) > SURPRISE * noise.std)] = -np.inf
-        return so_far(plant.jitter, evidence)
 
-    def _kept(self, gaps: Array) -> Array:
-        """The share of the noise that lasts so many samples."""
-        return np.asarray(
-            np.exp(np.log(self.plant.noise_correlation) / self.plant.signals.usual.gap * gaps)
+def _padded(sensor: SoftSensor, record: Record) -> Array:
+    """(inputs, samples), held across their gaps, after one more sample for each delay."""
+    lead = (0, 0), (len(sensor.jitter.probabilities), 0)
+    return np.pad(sensor.signals.held(record.u), lead, "constant" if record.at_rest else "edge")
+
+
+def validation(sensor: SoftSensor, record: Record) -> Validation:
+    """Simulate the outputs whose inputs are known, unless the nowcast would set them aside."""
+    u, y, lead = _padded(sensor, record), record.y, len(sensor.jitter.probabilities)
+    rows = record.times + lead - np.arange(lead)[:, None]
+    gaps = np.pad(np.isnan(record.u).reshape(len(record.u), -1).T, ((0, 0), (lead, 0)))
+    ages = np.arange(u.shape[1]) - np.array([last_known(row) for row in gaps])
+    ages[:, :lead] = not record.at_rest
+    bias, variance = through_inputs(sensor, u, ages, record.at_rest)
+    known = (bias**2 + variance)[rows].max(axis=0, initial=0) < (sensor.noise_std / 2) ** 2
+    kept = np.flatnonzero(known & nowcast(sensor, record).accepted)
+    if len(kept) < FEWEST_HELD_BACK or not np.ptp(y[kept]):
+        raise ValueError(
+            f"only {len(kept)} of {len(y)} outputs are no outlier and have a known input "
+            f"history; validating needs {FEWEST_HELD_BACK} that differ"
         )
-
-    def _carry(self, own: Array, power: int = 1) -> Array:
-        """What each good output shows, or else what is left of the last one's; 0 comes first."""
-        from delaylib.multirate.chain import carried
-
-        kept = self._kept(np.diff(self.times, prepend=0).clip(1)) ** power
-        return np.append(0, carried(own, (1 - self.belief[1].sum(axis=0)).clip(0) * kept))
-
-    def nowcast(self) -> Nowcast:
-        plant, (posterior, good), count = self.plant, self.belief, len(self.times)
-        ahead = np.column_stack(
-            [plant.jitter.probabilities, plant.jitter.transition.T @ posterior]
-        )[:, :count]
-        expected = np.einsum("ji,ji->i", ahead, x := self.x[self.index])
-        unforeseen = np.einsum("ji,ji->i", ahead, (x - expected) ** 2 + self.history[self.index])
-        # The samples and then the outputs, each with the number of outputs that came before it.
-        moments = np.append(np.arange(len(self.x)), self.times)
-        before = np.append(
-            np.bincount(self.times + 1, minlength=len(self.x) + 1).cumsum()[:-1], np.arange(count)
-        )
-        mean, variance = np.append(self.x, expected), np.append(self.history, unforeseen)
-        # With a dead time, the next x needs no later input.
-        onward = (
-            plant._respond(plant.theta, np.pad(self.u, ((0, 0), (0, 1)), "edge")) + plant.offset
-        )
-        slope = np.diff(onward) if plant.model.dead_time else np.diff(self.x, prepend=self.x[0])
-        variance[: len(slope)] += (plant.uncertainty.timing * slope) ** 2
-        errors, rest = through_theta(plant, self.u)
-        if drifts := bool(plant.noise_correlation and count):
-            kept = self._kept((moments - np.append(0, self.times)[before]).clip(1))
-            residuals = np.where(good > 1e-90, self.residuals, 0)  # a glitch may be 10³⁰
-            shown = self._carry(np.einsum("ji,ji->i", good, residuals))
-            # What an unknown input did to an output is booked as drift, and may be none.
-            squares = residuals**2 + self.history[self.index] - plant.noise_std**2
-            squares = self._carry(np.einsum("ji,ji->i", good, squares), 2)
-            mean += kept * shown[before]
-            # In a burst, the last residual and the next delay depend on each other.
-            tied, later = plant.jitter.transition.T @ (good * residuals)[:, :-1], len(self.x) + 1
-            variance[later:] += (
-                2 * kept[later:] * np.einsum("ji,ji->i", tied, (x - expected)[:, 1:])
-            )
-            variance += kept**2 * (squares - shown**2)[before]
-        variance[0 if plant.noise_correlation else len(self.x) :] += plant.noise_std**2
-        for error in errors:
-            table = error[self.index]
-            error = np.append(error, np.einsum("ji,ji->i", ahead, table))
-            if drifts:  # the correction takes off the error that the last output saw
-                error -= kept * self._carry(np.einsum("ji,ji->i", good, table))[before]
-            variance += error**2
-        std, samples = np.sqrt(variance.clip(0) + rest), slice(self.lead, len(self.x))
-        outputs = slice(len(self.x), None)
-        return Nowcast(
-            mean[samples],
-            std[samples],
-            mean[outputs],
-            std[outputs],
-            self.record,
-            plant.signals.output_name,
-        )
-
-    def validation(self) -> Validation:
-        plant, (posterior, good), y = self.plant, self.belief, self.record.y
-        known = self.history[self.index].max(axis=0, initial=0) < (plant.noise_std / 2) ** 2
-        kept = np.flatnonzero(known & (good.sum(axis=0) >= 0.5))
-        if len(kept) < FEWEST or not np.ptp(y[kept]):
-            raise ValueError(
-                f"only {len(kept)} of {len(y)} outputs are no glitch and have a known input "
-                f"history; validating needs {FEWEST} that differ"
-            )
-        law, x = plant.delay_probabilities[: self.lead], self.x[self.index[:, kept]]
-        return compared(kept, y[kept], x, law, posterior[:, kept], plant.noise_std)
+    x = sensor._respond(sensor.theta, u)[rows[:, kept]] + sensor.offset
+    densities = LogDensities(-(((y[kept] - x) / sensor.noise_std) ** 2) / 2, kept == kept[0])
+    posterior = sensor.jitter.infer(densities).delays
+    return compared(
+        kept, y[kept], x, sensor.delay_probabilities[:lead], posterior, sensor.noise_std
+    )

@@ -22,7 +22,7 @@ from delaylib.plant.diagnostics.intervals import Uncertainty
 from delaylib.plant.display.summary import summarise_sensor
 from delaylib.plant.display.table import answer
 from delaylib.plant.sensor import export, store
-from delaylib.plant.sensor.nowcast import Filter, Nowcast
+from delaylib.plant.sensor.nowcast import Nowcast, nowcast, validation
 from delaylib.plant.sensor.signals import Signals
 
 
@@ -194,7 +194,7 @@ class SoftSensor:
         ValueError
             If the inputs, their units or the sample time differ from the model's.
         """
-        return Filter(self, self.signals.matched(record)).nowcast()
+        return nowcast(self, self.signals.matched(record))
 
     def validate(self, record: Any) -> Validation:
         """Simulate another record from its inputs alone, and compare with its outputs.
@@ -213,7 +213,7 @@ class SoftSensor:
         ValueError
             If the record does not match the model, or has fewer than five usable outputs.
         """
-        return Filter(self, self.signals.matched(record)).validation()
+        return validation(self, self.signals.matched(record))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the model as JSON, for `load`. A failed save leaves an earlier file whole.
