@@ -13,6 +13,7 @@ SUITES = (
     "made",
     "campaign",
     "sensor",
+    "changing",
     "sweeps",
     "reading",
     "recursive",

@@ -27,6 +27,27 @@ CHANGES = {
     "curve": lambda first, since: 0.2 * first**2,
     "typos": lambda first, since: 0,  # the plant stays, and two results are ten times too large
 }
+# Reference values: the median errors on these plants and seeds, each measured once. The first is
+# of the fixed filter, which `nowcast` was at commit 97f4a24. The second is of a prototype of the
+# bank of filters, which gave point estimates only and is not kept. Both had that commit's fits.
+REFERENCE = {
+    "white": {
+        "none": (0.02139, 0.02114),
+        "level": (2.992, 0.09876),
+        "gain": (0.7398, 0.1138),
+        "ramp": (1.939, 0.1089),
+        "curve": (0.4925, 0.2388),
+        "typos": (0.02139, 0.03113),
+    },
+    "drifting": {
+        "none": (0.1371, 0.1320),
+        "level": (0.5101, 0.1586),
+        "gain": (0.5210, 0.1757),
+        "ramp": (0.3573, 0.1654),
+        "curve": (0.3953, 0.2853),
+        "typos": (37.16, 0.1861),
+    },
+}
 
 
 def plant(seed, noise="white", change="none"):
@@ -53,3 +74,32 @@ def plant(seed, noise="white", change="none"):
     early = times < FITTED
     record = dl.Record(u[:FITTED], y[early], times[early])
     return Case(f"{noise} noise, {change}", record, dl.Record(u, y, times), truth, SETTLED)
+
+
+def scores(fit, case):
+    now = fit.nowcast(case.whole)
+    return case.error(now.value), case.outputs_covered(now), case.quantity_covered(now)
+
+
+def rows(noise, change, error, outputs, quantity):
+    fixed, prototype = REFERENCE[noise][change]
+    work, bands = (
+        f"{noise.capitalize()} noise, change: {change}; error",
+        "The same: the bands cover",
+    )
+    text = f"{error:.3f}; the fixed filter {fixed:.3f}, the prototype {prototype:.3f}"
+    covered = f"{outputs:.1%} of the outputs, {quantity:.1%} of the quantity"
+    if change == "none":
+        yield row(work, text, "≤ 1.10 of the fixed filter's", error <= 1.1 * fixed)
+        yield row(bands, covered)
+    else:
+        yield row(work, text, "≤ 1.15 of the prototype's", error <= 1.15 * prototype)
+        yield row(bands, covered, "≥ 90%, ≥ 85%", outputs >= 0.9 and quantity >= 0.85)
+
+
+def run():
+    for noise in DRIFTS:
+        fits = {seed: dl.fit(plant(seed, noise).record) for seed in SEEDS}
+        for change in CHANGES:
+            results = [scores(fit, plant(seed, noise, change)) for seed, fit in fits.items()]
+            yield from rows(noise, change, *np.median(results, axis=0))
