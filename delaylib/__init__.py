@@ -17,9 +17,11 @@ from delaylib.recursive.excitation import excitation
 
 if TYPE_CHECKING:
     from delaylib.compendium.examples import EXAMPLE1, EXAMPLE2, EXAMPLE3, Example
+    from delaylib.plant.backtest import backtest
     from delaylib.plant.diagnostics.refuse import AmbiguousError
     from delaylib.plant.files.read import read_record
     from delaylib.plant.fit import fit
+    from delaylib.plant.replay import Backtest
     from delaylib.plant.result import Fit
     from delaylib.plant.sensor.nowcast import Nowcast
     from delaylib.plant.sensor.sensor import SoftSensor, load
@@ -36,6 +38,7 @@ __all__ = [
     "EXAMPLE3",
     "FIR",
     "AmbiguousError",
+    "Backtest",
     "Curvature",
     "Example",
     "Fit",
@@ -48,6 +51,7 @@ __all__ = [
     "SoftSensor",
     "Step",
     "Trace",
+    "backtest",
     "excitation",
     "fit",
     "iterate",
@@ -63,9 +67,11 @@ __all__ = [
 # The tools, and the examples with their plots, are loaded when one of their names is first used.
 _ON_FIRST_USE = {
     "compendium.examples": ("EXAMPLE1", "EXAMPLE2", "EXAMPLE3", "Example"),
+    "plant.backtest": ("backtest",),
     "plant.diagnostics.refuse": ("AmbiguousError",),
     "plant.files.read": ("read_record",),
     "plant.fit": ("fit",),
+    "plant.replay": ("Backtest",),
     "plant.result": ("Fit",),
     "plant.sensor.nowcast": ("Nowcast",),
     "plant.sensor.sensor": ("SoftSensor", "load"),

@@ -5,10 +5,11 @@ import io
 import json
 import sys
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from inspect import Signature, signature
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 from typer import Argument, Option
@@ -39,14 +40,29 @@ def _before_any_command() -> None:
             stream.reconfigure(errors="delaylib")
 
 
-# The options that `fit` and `predict` hand to `read_record` as they are.
-READING = ("output", "time", "dayfirst", "decimal", "timezone", "held", "encoding", "keep_codes")
-DayFirst = Annotated[bool | None, Option(help="Whether 01/02 is 1 February.")]
-Decimal = Annotated[str | None, Option(help="The decimal mark, . or ,")]
-Timezone = Annotated[str | None, Option(help="Of local times: Europe/Paris.")]
-Held = Annotated[bool | None, Option(help="Whether each output repeats until the next.")]
-KeepCodes = Annotated[bool, Option("--keep-codes", help="Take -9999 and the like as measured.")]
-Encoding = Annotated[str, Option(help="Of a text file.")]
+class _Reading(NamedTuple):
+    """The options that every command hands to `read_record` as they are."""
+
+    file: Annotated[Path, Argument(help="A CSV, TSV or xlsx table.")]
+    second_file: Annotated[Path | None, Argument(help="The outputs, if apart.")] = None
+    dayfirst: Annotated[bool | None, Option(help="Whether 01/02 is 1 February.")] = None
+    decimal: Annotated[str | None, Option(help="The decimal mark, . or ,")] = None
+    timezone: Annotated[str | None, Option(help="Of local times: Europe/Paris.")] = None
+    held: Annotated[bool | None, Option(help="Whether each output repeats until the next.")] = None
+    encoding: Annotated[str, Option(help="Of a text file.")] = "utf-8-sig"
+    keep_codes: Annotated[bool, Option("--keep-codes", help="Take -9999 as measured.")] = False
+
+
+def _sharing(*groups: Callable[..., Any]) -> Callable[[Any], Any]:
+    """Register a command that takes the parameters of `groups` too, in its `**shared`."""
+
+    def register(command: Any) -> Any:
+        every = [p for one in (command, *groups) for p in signature(one).parameters.values()]
+        named = [p.replace(kind=p.KEYWORD_ONLY) for p in every if p.kind != p.VAR_KEYWORD]
+        command.__signature__ = Signature(named)
+        return app.command(cls=_SeveralInputs)(command)
+
+    return register
 
 
 @contextmanager
@@ -96,13 +112,9 @@ class _SeveralInputs(TyperCommand):
         return super().parse_args(ctx, words)
 
 
-@app.command(cls=_SeveralInputs)
-def fit(
-    context: typer.Context,
-    file: Annotated[Path, Argument(help="A CSV, TSV or xlsx table.")],
+def _to_fit(
     inputs: Annotated[list[str], Option("--input", help="The input columns.")],
     output: Annotated[str, Option(help="The output column.")],
-    second_file: Annotated[Path | None, Argument(help="The outputs, if apart.")] = None,
     time: Annotated[list[str] | None, Option(help="The time column; repeat for two.")] = None,
     order: Annotated[int | None, Option(help="Taps per input. Default: chosen.")] = None,
     dead_time: Annotated[int | None, Option(help="In samples, with --order. Default: 1.")] = None,
@@ -113,42 +125,64 @@ def fit(
         str, Option(help="auto, gaussian, outliers, autocorrelated or autocorrelated+outliers.")
     ] = "auto",
     iterations: Annotated[int, Option(help="The limit on each EM run.")] = 1000,
-    dayfirst: DayFirst = None,
-    decimal: Decimal = None,
-    timezone: Timezone = None,
-    held: Held = None,
-    encoding: Encoding = "utf-8-sig",
-    keep_codes: KeepCodes = False,
-    as_json: Annotated[bool, Option("--json", help="Print JSON, not the summary.")] = False,
-    report: Annotated[Path | None, Option(help="Also write this HTML page.")] = None,
-    save: Annotated[Path | None, Option(help="Also save the model, as JSON.")] = None,
     setpoint: Annotated[list[str] | None, Option(help="A controller's set-point column.")] = None,
-) -> None:
-    """Fit a model to your own data."""
+    report: Annotated[Path | None, Option(help="Also write this HTML page.")] = None,
+    **reading: Any,
+) -> dict[str, Any]:
+    """The arguments of `dl.fit`, from the options that `fit` and `backtest` share."""
     from delaylib.compendium import own_data
     from delaylib.plant.commands import split_off
+
+    files = reading.pop("file"), reading.pop("second_file")
+    if report:  # before a fit that may take long
+        refuse_target("the report", report, (".html", ".htm"), *files)
+    model = own_data.model_from(order, dead_time, denominator)
+    columns = [*inputs, *(setpoint or ())]
+    record = dl.read_record(*files, inputs=columns, output=output, time=time, **reading)
+    record, setpoints = split_off(record, len(inputs))
+    options = {"max_delay": max_delay, "delays": delays, "noise": noise, "iterations": iterations}
+    return {"record": record, "model": model, "setpoints": setpoints, **options}
+
+
+@_sharing(_to_fit, _Reading)
+def fit(
+    as_json: Annotated[bool, Option("--json", help="Print JSON, not the summary.")] = False,
+    save: Annotated[Path | None, Option(help="Also save the model, as JSON.")] = None,
+    **shared: Any,
+) -> None:
+    """Fit a model to your own data."""
     from delaylib.plant.display.summary import summarise_fit
 
-    reading = {name: context.params[name] for name in READING}
-    options: dict[str, Any] = {"delays": delays, "noise": noise, "iterations": iterations}
     with _plain_errors(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit has not converged")  # the output says so
-        if report:  # before a fit that may take long
-            refuse_target("the report", report, (".html", ".htm"), file, second_file)
         if save:
-            refuse_target("the model", save, (".json",), file, second_file)
-        model = own_data.model_from(order, dead_time, denominator)
-        record = dl.read_record(file, second_file, inputs=[*inputs, *(setpoint or ())], **reading)
-        record, setpoints = split_off(record, len(inputs))
-        result = dl.fit(record, model, max_delay, setpoints=setpoints, **options)
+            refuse_target("the model", save, (".json",), shared["file"], shared["second_file"])
+        result = dl.fit(**_to_fit(**shared))
         print(json.dumps(result.to_dict()) if as_json else summarise_fit(result, command=True))
-        _print_notes(record.notes if as_json else ())
+        _print_notes(result.records[0].notes if as_json else ())
         if save:
             result.save(save)
-        if report:
+        if report := shared["report"]:
             from delaylib.plant.display.page import write_report
 
-            write_report(report, f"{output}, from {file.name}", result)
+            write_report(report, f"{shared['output']}, from {shared['file'].name}", result)
+
+
+@_sharing(_to_fit, _Reading)
+def backtest(
+    split: Annotated[float, Option(help="The share of the outputs to fit on.")] = 0.5, **shared: Any
+) -> None:
+    """Fit on the first part, replay the rest, and compare with simpler estimates."""
+    from delaylib.plant.display.page import write_backtest
+    from delaylib.plant.display.summary import warnings_of
+
+    with _plain_errors(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "the fit has not converged")  # a note says so
+        test = dl.backtest(split=split, **_to_fit(**shared))
+        print(test.summary())
+        _print_notes(warnings_of(test.fit, command=True))
+        if report := shared["report"]:
+            write_backtest(report, f"{shared['output']}, from {shared['file'].name}", test)
 
 
 def _print_notes(notes: Iterable[str]) -> None:
@@ -157,34 +191,26 @@ def _print_notes(notes: Iterable[str]) -> None:
         print(f"note: {note}", file=sys.stderr)
 
 
-@app.command(cls=_SeveralInputs)
+@_sharing(_Reading)
 def predict(
-    context: typer.Context,
     model: Annotated[Path, Argument(help="A model that `fit --save` wrote.")],
-    file: Annotated[Path, Argument(help="A CSV, TSV or xlsx table.")],
-    out: Annotated[Path, Option(help="The CSV to write: the time, value and std.")],
-    second_file: Annotated[Path | None, Argument(help="The outputs, if apart.")] = None,
+    out: Annotated[Path, Option(help="The CSV to write: the time, value, std and status.")],
     time: Annotated[list[str] | None, Option(help="Default: as in the fit.")] = None,
     inputs: Annotated[
         list[str] | None, Option("--input", help="In the model's order, if named otherwise.")
     ] = None,
     output: Annotated[str | None, Option(help="The output column, if named otherwise.")] = None,
-    dayfirst: DayFirst = None,
-    decimal: Decimal = None,
-    timezone: Timezone = None,
-    held: Held = None,
-    encoding: Encoding = "utf-8-sig",
-    keep_codes: KeepCodes = False,
+    **shared: Any,
 ) -> None:
     """Estimate the quantity at every sample, corrected by any outputs in the files."""
     from delaylib.plant.commands import predict
 
-    reading = {name: context.params[name] for name in READING}
     with _plain_errors():
-        refuse_target("the result", out, (".csv",), model, file, second_file)
-        record = predict(model, file, second_file, out, inputs=inputs, **reading)
-    _print_notes(record.notes)
-    print(f"{len(record.u):,} estimates, corrected by {len(record.y):,} outputs: {out}")
+        refuse_target("the result", out, (".csv",), model, shared["file"], shared["second_file"])
+        now, notes = predict(model, out=out, inputs=inputs, output=output, time=time, **shared)
+    _print_notes(notes)
+    used = f"{now.accepted.sum():,} outputs used and {(~now.accepted).sum():,} set aside"
+    print(f"{len(now.value):,} estimates, with {used}: {out}")
 
 
 @app.command()

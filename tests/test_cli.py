@@ -1,4 +1,4 @@
-"""`delaylib fit` and `delaylib predict`, as a user runs them."""
+"""`delaylib fit`, `predict` and `backtest`, as a user runs them."""
 
 import base64
 import json
@@ -234,8 +234,9 @@ def test_a_saved_model_predicts_from_one_file_or_two_with_or_without_outputs(fil
     assert (now.value != plain).any()
     for files in ([file], ["fast.csv", "lab.csv"], ["lab.csv", "fast.csv"]):
         found = predicted("model.json", *files)
-        assert list(found) == ["time", "value", "std"]
-        assert_allclose(found[["value", "std"]], now.to_frame(), rtol=1e-10)
+        assert list(found) == ["time", "value", "std", "status"]
+        assert_allclose(found[["value", "std"]], np.c_[now.value, now.std], rtol=1e-10)
+        assert list(found["status"]) == list(now.status)
     for name in ("fast.csv", "empty.csv"):
         assert_allclose(predicted("model.json", name)["value"], plain, rtol=1e-10)
     assert "no column 'y'" in predict("model.json", "fast.csv").stderr
@@ -316,3 +317,66 @@ def test_a_code_is_missing_unless_it_is_kept(file, table):
     words = (file, *COLUMNS, *MODEL)
     assert "-9999" in fit(*words).stdout
     assert all(as_json(*words, "--keep-codes")["used"])
+
+
+def test_predict_counts_the_results_it_used_and_repeats_the_models_findings(week):
+    purity = pd.Series(dl.load(SAVED).predict(week))[8::4]
+    purity[20] *= 10
+    week.assign(purity=purity).to_csv("week.csv")
+    findings = {"findings": {"misfit": "The model misses something."}}
+    Path("model.json").write_text(json.dumps(json.loads(SAVED.read_text()) | findings))
+    result = predict("model.json", "week.csv")
+    assert "40 estimates, with 7 outputs used and 1 set aside" in result.stdout
+    assert "The model misses something." in result.stderr
+    notes = dl.load(SAVED).nowcast(week.assign(purity=purity)).notes
+    assert notes
+    assert all(f"note: {note}" in result.stderr for note in notes)
+
+
+def test_60_predict_writes_every_row(week):
+    week.assign(steam=week["steam"][:10], feed=week["feed"][:10]).to_csv("week.csv")
+    found = predicted("model.json", "week.csv")
+    assert list(found["timestamp"]) == list(week["timestamp"].astype(str))
+    assert set(found["status"][10:]) == {"input missing"}
+    week[:1].to_csv("week.csv")
+    assert list(predicted("model.json", "week.csv")["timestamp"]) == ["2024-03-31 01:40:00"]
+
+
+def test_62_predict_refuses_an_unstable_model_in_one_line(week):
+    Path("model.json").write_text(SAVED.read_text().replace("-0.7999", "-1.7999"))
+    result = predict("model.json", "week.csv")
+    assert (result.exit_code, result.stderr.count("\n")) == (1, 1)
+    assert "unstable pole" in result.stderr
+
+
+def backtest(*words):
+    return CliRunner().invoke(app, ["backtest", *words], catch_exceptions=False)
+
+
+@pytest.mark.filterwarnings("error")
+def test_backtest_prints_the_librarys_summary_and_its_page_keeps_names_as_text(file, table):
+    name = "<script>$\\frac$ 温度"
+    table.rename(columns={"y": name}).to_csv(file)
+    options = ["--split", "0.7", "--noise", "gaussian", "--report", "page.html"]
+    result = backtest(file, *COLUMNS, "--output", name, *MODEL, *options)
+    record = dl.read_record(file, inputs=["a", "b"], output=name, time="t")
+    test = dl.backtest(record, 0.7, model=dl.FIR(2), max_delay=1, noise="gaussian")
+    assert (result.exit_code, result.stdout) == (0, test.summary() + "\n")
+    page = Page(Path("page.html"))
+    assert all(text in page.text for text in (name, "does better than", "bias update"))
+    assert "script" not in {tag for tag, _ in page.tags}
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--split 50", "--split is 50"),
+        ("--split 0.99", "--split leaves too few outputs"),
+        ("--report data.csv", ".html"),
+        ("--noise pink", "--noise is 'pink'"),
+    ],
+)
+def test_a_backtests_error_is_one_line(file, words, cause):
+    result = backtest(file, *COLUMNS, *words.split())
+    assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (1, "", 1)
+    assert cause in result.stderr

@@ -1,4 +1,4 @@
-"""What `delaylib fit` and `delaylib predict` do beyond one call of the library."""
+"""What the commands do beyond one call of the library."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +9,9 @@ import pandas as pd
 from delaylib.checks import Array
 from delaylib.disk import replacing
 from delaylib.multirate.record import Record
+from delaylib.plant.display.summary import warnings_of
 from delaylib.plant.files.read import read_record
+from delaylib.plant.sensor.nowcast import Nowcast
 from delaylib.plant.sensor.sensor import load
 
 
@@ -22,8 +24,10 @@ def split_off(record: Record, inputs: int) -> tuple[Record, Array | None]:
     return replace(record, u=u, input_names=record.input_names[:inputs]), setpoints.to_numpy()
 
 
-def predict(model: Path, file: Path, second_file: Path | None, out: Path, **reading: Any) -> Record:
-    """Write a saved model's nowcast. Columns that are not named are those of the fit."""
+def predict(
+    model: Path, file: Path, second_file: Path | None, out: Path, **reading: Any
+) -> tuple[Nowcast, list[str]]:
+    """Write a saved model's nowcast, and give it with its notes. Columns default to the fit's."""
     plant = load(model)
     names, output = plant.signals.input_names, plant.signals.output_name
     if len(reading["inputs"] or names) != len(names):
@@ -35,11 +39,13 @@ def predict(model: Path, file: Path, second_file: Path | None, out: Path, **read
     record = read_record(file, second_file, output_optional=optional, **reading)
     renamed = zip((*names, output), (*record.input_names, record.output_name), strict=True)
     units = {name: record.units[own] for name, own in renamed if own in record.units}
-    frame = plant.nowcast(replace(record, input_names=names, units=units)).to_frame()
+    now = plant.nowcast(replace(record, input_names=names, units=units))
+    frame = now.to_frame()
     if frame.index.name.startswith(tuple("=+-@")):  # or a spreadsheet would run it
         frame.index.name = f"'{frame.index.name}"
     if frame.index.dtype.kind == "f" and not (frame.index % 1).any():
         frame.index = frame.index.astype(int)
     with replacing(out) as draft:
         frame.to_csv(draft)
-    return record
+    findings = [f"from the model's fit: {text}" for text in warnings_of(plant, command=True)]
+    return now, [*now.notes, *findings]

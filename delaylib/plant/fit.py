@@ -18,7 +18,7 @@ from delaylib.plant.regression.data import Data
 from delaylib.plant.result import Fit
 from delaylib.plant.search.asked import DELAYS, NOISES, Asked
 from delaylib.plant.search.search import Outcome, search
-from delaylib.plant.sensor.signals import SAME_CLOCK, by_name
+from delaylib.plant.sensor.signals import by_name, same_clock
 from delaylib.plant.setpoints import disturbed, explained
 from delaylib.threads import one_thread
 
@@ -119,7 +119,7 @@ def _records(record: Record | Sequence[Record]) -> tuple[Record, ...]:
     if not records or not all(isinstance(one, Record) for one in records):
         raise ValueError(f"record is a {type(record).__name__}; pass a Record, or a list of them")
     first = records[0]
-    if any(abs(one.sample_time / first.sample_time - 1) > SAME_CLOCK for one in records):
+    if not all(same_clock(one, first) for one in records):
         raise ValueError("the records differ in their sample time; fit them apart")
     if not any(len(one.y) for one in records):
         remedies = "give y and times, or an output column", "name a column of them with --output"

@@ -67,13 +67,13 @@ AMBIGUOUS = {
 
 
 @pytest.mark.parametrize("kind", AMBIGUOUS)
-def test_42_a_files_remedy_suits_python_and_both_commands(kind):
+def test_42_a_files_remedy_suits_python_and_every_command(kind):
     frames, encoding, keyword, option = AMBIGUOUS[kind]
     files = written(*(frame.assign(v=U[: len(frame)]) for frame in frames), encoding=encoding)
     with pytest.raises(ValueError, match=keyword) as refusal:
         dl.read_record(*files, inputs="u", output="y", time="t")
     assert "--" not in str(refusal.value)
-    for command in ("fit", f"predict {shlex.quote(str(SAVED))} --out out.csv"):
+    for command in ("fit", "backtest", f"predict {shlex.quote(str(SAVED))} --out out.csv"):
         error = error_of(f"{command} {' '.join(files)} {COLUMNS} --input v")
         assert option in error
         assert not PYTHON.search(error)

@@ -231,3 +231,53 @@ def test_a_failed_save_leaves_the_earlier_file_whole(tmp_path, monkeypatch):
     with pytest.raises(OSError, match="No space"):
         plant.save(path)
     assert (list(tmp_path.iterdir()), path.read_text()) == ([path], "earlier")
+
+
+@pytest.mark.parametrize("f", [[-1.05], [-1.0], [1.2], [-1.0, 1.1], [-1.5, 0.4]])
+@pytest.mark.parametrize("per_input", [False, True])
+def test_62_an_unstable_pole_is_one_line_of_error(f, per_input, tmp_path):
+    values, path = json.loads(SAVED.read_text()), tmp_path / "bad.json"
+    block = values["model"] | {"denominator": len(f)}
+    theta = [0.3, *[0.1] * len(f), -0.06, *f]
+    values |= {"theta": theta, "covariance": np.eye(len(theta) + 1).tolist()}
+    values["model"] = {"kind": "PerInput", "models": [block, block]} if per_input else block
+    path.write_text(json.dumps(values))
+    with pytest.raises(ValueError, match=r"\A.*bad\.json is damaged.*unstable pole.*\Z"):
+        dl.load(path)
+
+
+def test_62_another_function_is_refused_and_the_same_one_respelt_is_not(tmp_path):
+    record, path = made(lambda u: bent([2, 0.7], u)), tmp_path / "model.json"
+    dl.fit(record, dl.Nonlinear(bent, [1, 1], 0), 1, delays="learned", noise="gaussian").save(path)
+    dl.load(path, lambda theta, u: theta[0] * (2 / (1 + np.exp(-2 * theta[1] * u)) - 1))
+    others = [
+        lambda theta, u: theta[0] * np.arctan(theta[1] * u),
+        lambda theta, u: bent(theta[::-1], u),
+        lambda theta, u: bent(theta, u.clip(-1.5)),
+        lambda theta, u: bent(theta, u) + 0.01,
+        lambda theta, u: np.log(u),
+        lambda theta, u: theta[2] * u,
+        lambda theta, u: u[:3],
+    ]
+    for other in others:
+        with pytest.raises(ValueError, match=r"\A.*another function.*\Z"):
+            dl.load(path, other)
+    values = json.loads(path.read_text()) | {"version": 1}
+    del values["probe"], values["signals"]["repeats"]
+    path.write_text(json.dumps(values))
+    assert dl.load(path, others[0]).model.function is others[0]  # format 1 cannot tell
+
+
+@pytest.mark.filterwarnings("error")
+def test_62_a_function_need_not_be_defined_all_over_the_probe(tmp_path):
+    def root(theta, u):
+        return theta[0] * np.sqrt(u)
+
+    record, path = made(lambda u: 2 * abs(u)), tmp_path / "model.json"
+    record = replace(record, u=record.u**2)  # its level is less than a spread above 0
+    fit = dl.fit(record, dl.Nonlinear(root, [1], 0), 1, delays="learned", noise="gaussian")
+    fit.save(path)
+    assert None in json.loads(path.read_text())["probe"]
+    assert_array_equal(dl.load(path, root).predict(record), fit.predict(record))
+    with pytest.raises(ValueError, match="another function"):
+        dl.load(path, lambda theta, u: theta[0] * np.log(u))

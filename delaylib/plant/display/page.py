@@ -1,4 +1,4 @@
-"""A fit as one web page that stands alone, and reads on a phone."""
+"""A fit or a backtest as one web page that stands alone, and reads on a phone."""
 
 import base64
 import io
@@ -14,6 +14,7 @@ from delaylib.compendium import own_data
 from delaylib.disk import write_whole
 from delaylib.plant.display.summary import summarise_fit
 from delaylib.plant.display.table import answer
+from delaylib.plant.replay import Backtest
 from delaylib.plant.result import Fit
 
 WIDTH = 4.4  # inches: a phone's screen, or half of a wider one
@@ -27,7 +28,7 @@ th, td {{ padding: .3em; text-align: left; border-bottom: 1px solid #ddd }}
 pre {{ font-size: 13px; white-space: pre-wrap; overflow-wrap: anywhere }}
 .pair {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 22rem), 1fr));
   gap: 0 1.5rem }} img {{ width: 100%; max-width: 30rem }}
-</style></head><body><h1>{title}</h1>{answer}
+</style></head><body><h1>{title}</h1>{lead}{answer}
 <p>The <em>gain</em> is the final change in the output after a unit step in an input. Nothing
 happens during the <em>dead time</em>, and after that most of the change takes one or two
 <em>time constants</em>.</p>
@@ -43,20 +44,23 @@ SECTIONS = {
     "The data": "Look for what would mislead any model: a shutdown, a frozen sensor, or inputs "
     "that only move together.",
 }
+REPLAY = "The outputs should scatter around the estimate, and its bar should be the shortest."
 
 
 def _section(title: str, text: str, figure: Figure) -> str:
     png = io.BytesIO()
     figure.set_layout_engine("constrained", hspace=0.08)
-    figure.savefig(png, format="png", dpi=150, metadata={"Software": None})
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's text has every name
+        figure.savefig(png, format="png", dpi=150, metadata={"Software": None})
     source = "data:image/png;base64," + base64.b64encode(png.getvalue()).decode()
     return f'<section><h2>{title}</h2><img alt="{title}" src="{source}"><p>{text}</p></section>'
 
 
-def write_report(target: Path, title: str, fit: Fit) -> None:
+def write_report(target: Path, title: str, fit: Fit, lead: str = "") -> None:
+    """`lead` is HTML that comes before the fit."""
     record = fit.records[0]
-    with ExitStack() as stack, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's text has every name
+    with ExitStack() as stack:
         layouts = [(2, 2.4, False)] * 3 + [(record.inputs + 1, 1.4, True)]
         canvases = [
             stack.enter_context(plotting.canvas(rows, height=height, width=WIDTH, sharex=shared))
@@ -71,4 +75,12 @@ def write_report(target: Path, title: str, fit: Fit) -> None:
         "sections": sections,
         "summary": escape(summarise_fit(fit, command=True)),
     }
-    write_whole(target, PAGE.format(title=escape(title), **parts))
+    write_whole(target, PAGE.format(title=escape(title), lead=lead, **parts))
+
+
+def write_backtest(target: Path, title: str, test: Backtest) -> None:
+    """The verdict and its figure, and then the page of the fit that was tested."""
+    with plotting.canvas(2, height=2.4, width=WIDTH) as (_, axes):
+        replay = _section("The replay", REPLAY, test.plot(axes))
+    lead = f"{test._repr_html_()}{replay}<h2>The fit to the first part</h2>"
+    write_report(target, title, test.fit, lead)

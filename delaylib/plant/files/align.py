@@ -54,9 +54,7 @@ def _uneven(clock: Clock, row: int, apart: float, step: float) -> ValueError:
 def _regular(clock: Clock, places: Array, times: Array) -> Array:
     """Which rows lie on the sampling instants. A logger may restart, and log events between."""
     steps, everything = np.diff(times), np.ones(len(times), bool)
-    if not steps.any():
-        raise ValueError(f"{clock.table.name} has inputs at fewer than two times; give more rows")
-    if steps.max() <= (1 + SLACK) * steps.min():
+    if not steps.any() or steps.max() <= (1 + SLACK) * steps.min():
         return everything
     steps = steps[steps > 0]
     step = np.quantile(steps, 0.5, method="lower")
@@ -91,7 +89,8 @@ def _regular(clock: Clock, places: Array, times: Array) -> Array:
 
 def _grid(clock: Clock, rows: Array, times: Array, inputs: int) -> tuple[Array, float]:
     """The position of each time, and the sample time. Steps are rounded, so no error builds up."""
-    steps = np.diff(times)
+    if not (steps := np.diff(times)).any():  # a single sample has no sample time
+        return np.zeros(len(times), np.intp), 1.0
     step = np.quantile(steps[steps > 0], 0.5, method="lower")
     single = abs(steps - step) < step / 2
     step = steps[single].mean()
@@ -115,6 +114,20 @@ def _grid(clock: Clock, rows: Array, times: Array, inputs: int) -> tuple[Array, 
     return np.r_[0, counts.cumsum()].astype(np.intp), next(s for s in tidy if abs(s - step) < error)
 
 
+def _empty_end(times: Array, end: float, step: float) -> tuple[Array, Array]:
+    """How many steps past `end` the rows with no inputs lie, and their times.
+
+    They are samples as far as half of the samples have a row, which a footer's date or a long
+    history of lab results does not.
+    """
+    times = times[(times - end) / step > 1 - SLACK]
+    counts = (times - end) / step
+    regular = abs(counts - np.rint(counts)) <= SLACK
+    counts, first = np.unique(np.rint(counts[regular]).astype(np.intp), return_index=True)
+    kept = counts <= counts[counts <= 2 * np.arange(1, len(counts) + 1)].max(initial=0)
+    return counts[kept], times[regular][first][kept]
+
+
 class Inputs(NamedTuple):
     u: Array
     step: float
@@ -124,19 +137,29 @@ class Inputs(NamedTuple):
 def lay_inputs(clock: Clock, inputs: list[pd.Series], notes: list[str]) -> Inputs:
     """What is left out goes to `notes`."""
     places, instants = _timed(clock, inputs, notes)
+    # With no times, a blank line at the end of a file is no sample.
+    timed = clock.times if clock.kind != "rows" or clock.table.sheet.bare else clock.times[:0]
+    if len(timed) and not np.diff(instants).any():
+        places, instants = _timed(clock, [timed], notes)
+    if not len(places):
+        raise ValueError(f"{clock.table.name} is empty; give at least one row of inputs")
     rows = clock.times.index.to_numpy()[places]
     if not (regular := _regular(clock, places, instants)).all():
         where = clock.quote(rows[regular.argmin()])
         notes.append(f"{(~regular).sum()} row(s) of inputs at odd times are left out ({where}).")
         places, instants, rows = places[regular], instants[regular], rows[regular]
     grid, step = _grid(clock, rows, instants, len(inputs))
-    u = np.full((grid[-1] + 1, len(inputs)), np.nan)
+    before, early = _empty_end(timed.to_numpy(), instants[0], -step)
+    after, late = _empty_end(timed.to_numpy(), instants[-1], step)
+    grid += before.max(initial=0)
+    dated = np.r_[grid[0] - before[::-1], grid, grid[-1] + after]
+    u = np.full((dated[-1] + 1, len(inputs)), np.nan)
     for k, column in enumerate(inputs):
         keep = _distinct(clock, column, places, grid)
         u[grid[keep], k] = column.to_numpy()[places[keep]]
     if unknown := len(np.unique(np.flatnonzero(np.isnan(u)) // len(inputs))):
         notes.append(f"{unknown} of {len(u)} samples lack an input; nothing is filled in.")
-    return Inputs(u, step, np.interp(np.arange(len(u)), grid, instants))
+    return Inputs(u, step, np.interp(np.arange(len(u)), dated, np.r_[early[::-1], instants, late]))
 
 
 def _synchronous(exact: Array, nearest: Array) -> Array:

@@ -20,6 +20,7 @@ class Sheet:
     decimal: str = "."  # the mark of the first rows
     formats: dict[int, str] = field(default_factory=dict)  # of cells that were read as dates
     fillers: dict[int, str] = field(default_factory=dict)  # the text that NaN stands for
+    bare: bool = False  # whether every row is data, as in a DataFrame
 
 
 def find_header(heads: dict[str, Rows], names: list[str]) -> list[tuple[str, int]]:

@@ -14,6 +14,8 @@ from delaylib.plant.files.align import lay_inputs, place_outputs
 from delaylib.plant.files.clock import read_clock
 from delaylib.plant.files.table import Table, frame_table, is_timed, read_table
 
+TIME_UNITS = {"rows": "samples", "numbers": "time units"}  # date-times are in seconds
+
 
 def read_record(
     path: str | PathLike[str] | pd.DataFrame,
@@ -32,7 +34,7 @@ def read_record(
 ) -> Record:
     """Read fast inputs and a slow output from one table, or from two that are joined on time.
 
-    The inputs are grid on an evenly spaced grid, and each output goes to the nearest sample.
+    The inputs are laid on an evenly spaced grid, and each output goes to the nearest sample.
     Nothing is interpolated. Where a file can be read in two ways, the error names the argument
     that settles it.
 
@@ -64,6 +66,7 @@ def read_record(
         The encoding of a text file.
     output_optional : bool, default False
         Accept an output column with no usable value, or a single table that lacks the column.
+        An input column may then be empty too.
     keep_codes : bool, default False
         Take codes for a missing value, such as −9999 far from the other values, as measurements.
 
@@ -73,7 +76,8 @@ def read_record(
         Its ``u`` has shape (L,) for one input and (L, inputs) for several, with NaN where a value
         is missing. ``y`` and ``times``, the outputs' positions in ``u``, have shape (N,). Values
         keep the file's units. ``sample_time`` is in seconds for date-times, in the column's own
-        unit for numbers, and 1 with no time column. ``notes`` counts what was left out or moved.
+        unit for numbers, and 1 with no time column or a single row. ``notes`` counts what was left
+        out or moved.
 
     Raises
     ------
@@ -136,7 +140,8 @@ def read_record(
             raise ValueError(f"{table.name} has only codes for a missing value under {name!r}")
         return column
 
-    values = [numbers(fast, name) for name in inputs]
+    # A soft sensor must go on while a meter is down.
+    values = [numbers(fast, k, not output_optional or fast.cells[k].notna().any()) for k in inputs]
     clocks = [read_clock(table, stamps, dayfirst, timezone) for table in tables]
     if clocks[0].kind != clocks[-1].kind:
         raise InputError(
@@ -167,7 +172,7 @@ def read_record(
         gaps=True,
         keep_codes=True,  # any that remain were judged above
         sample_time=step,
-        time_unit={"rows": "samples", "numbers": "time units"}.get(clocks[0].kind, "s"),
+        time_unit=TIME_UNITS.get(clocks[0].kind, "s") if len(u) > 1 else "samples",
         input_names=tuple(name.strip() for name in inputs),
         output_name=(output or "y").strip(),
         notes=tuple(notes),

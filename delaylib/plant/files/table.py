@@ -133,7 +133,7 @@ def frame_table(
     if is_timed(frame) and keys.isdisjoint(map(name_key, stamps)):
         columns.append((stamps[0], frame.index))
     body = pd.DataFrame({k: _plain(column) for k, (_, column) in enumerate(columns)}, copy=False)
-    return Table(source, Sheet([[label for label, _ in columns]], body), names, decimal)
+    return Table(source, Sheet([[label for label, _ in columns]], body, bare=True), names, decimal)
 
 
 def _plain(column: Any) -> pd.Series:

@@ -165,7 +165,7 @@ class SoftSensor:
         ValueError
             If the inputs, their units or the sample time differ from the model's.
         """
-        return self._respond(self.theta, self.signals.held(self.signals.matched(u).u)) + self.offset
+        return self._respond(self.theta, self.signals.held(self.signals.rows(u))) + self.offset
 
     def _respond(self, theta: Array, u: Array) -> Array:
         """x for any θ, without the offset. u is (inputs, samples)."""

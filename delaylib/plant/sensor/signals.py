@@ -1,16 +1,21 @@
 """What a plant was fitted to, and how other data are matched with it."""
 
-import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
 
-from delaylib.checks import Array
+from delaylib.checks import Array, InputError
 from delaylib.multirate.grid import Usual
 from delaylib.multirate.record import MadeUp, Record, name_key
 
 SAME_CLOCK = 1e-3  # the relative difference between two sample times that are one
+SECONDS = dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1)
+SECONDS |= dict.fromkeys(("min", "mins", "minute", "minutes"), 60)
+SECONDS |= dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600)
+SECONDS |= dict.fromkeys(("d", "day", "days"), 86400)
+ROW = "the row's number"  # a column that no frame has
 
 
 def by_name(record: Record, like: "Record | Signals") -> Record:
@@ -19,13 +24,17 @@ def by_name(record: Record, like: "Record | Signals") -> Record:
     if not (isinstance(names, MadeUp) or isinstance(own, MadeUp) or names == own):
         u = record.u.reshape(len(record.u), -1)[:, _places(names, own)]
         record = replace(record, u=u[:, 0] if len(names) == 1 else u, input_names=names)
-    if record.inputs != len(names):
-        raise ValueError(f"the data differ in their inputs: {record.inputs} against {len(names)}")
+    _refuse_count(record.inputs, len(names))
     units = {name_key(name): unit for name, unit in record.units.items()}
     for name, unit in like.units.items():
         if (other := units.get(name_key(name), unit)).replace(" ", "") != unit.replace(" ", ""):
             raise ValueError(f"the data differ in the unit of {name}: {other} against {unit}")
     return record
+
+
+def _refuse_count(found: int, wanted: int) -> None:
+    if found != wanted:
+        raise ValueError(f"the data differ in their inputs: {found} against {wanted}")
 
 
 def _places(wanted: tuple[str, ...], columns: Any) -> list[int]:
@@ -37,31 +46,23 @@ def _places(wanted: tuple[str, ...], columns: Any) -> list[int]:
     return [keys.index(name_key(name)) for name in wanted]
 
 
-def _numbers(frame: Any, places: list[int]) -> Array:
+def same_clock(one: "Record | Signals", other: "Record | Signals") -> bool:
+    """Whether the sample times agree: in seconds if both units are known, and else as numbers."""
+    units = [SECONDS.get(name_key(each.time_unit).rstrip(".")) for each in (one, other)]
+    scale = units[0] / units[1] if units[0] and units[1] else 1
+    return abs(scale * one.sample_time / other.sample_time - 1) <= SAME_CLOCK
+
+
+def _read(frame: Any, inputs: Sequence[str], output: str | None, time: Sequence[str]) -> Record:
+    """As the same table is read from a file, with those of the time columns that it has."""
+    from delaylib.plant.files.read import read_record
+
+    keys = [name_key(str(label)) for label in (*frame, *frame.index.names)]
+    time = [name for name in time if name_key(name) in keys]
     try:
-        return np.asarray(frame.iloc[:, places].to_numpy(float, na_value=np.nan))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{list(frame.columns[places])} must hold numbers: {error}") from None
-
-
-def _clock(index: Any, columns: list[Any]) -> dict[str, Any]:
-    """What a frame's dated index, or else its one time column, says of a record's times."""
-    import pandas as pd
-
-    clock = columns[0] if len(columns) == 1 and index.dtype.kind != "M" else index
-    if clock.dtype.kind == "O":  # other spellings are ambiguous, and are for `read_record`
-        zoned = any(re.search(r":\d\d(Z|[+-][\d:]+)$", str(one)) for one in clock.array[:1])
-        clock = pd.to_datetime(clock.array, format="ISO8601", errors="coerce", utc=zoned)
-    dated = clock.dtype.kind == "M"
-    if not (dated or clock is not index) or clock.isna().all():
-        return {}
-    stamps = clock.array if dated else clock.to_numpy(float, na_value=np.nan)
-    steps = stamps[1:] - stamps[:-1]
-    if not len(steps := np.asarray(steps.total_seconds() if dated else steps)):
-        return {"stamps": stamps}
-    if not ((step := float(np.median(steps))) > 0 and np.allclose(steps, step, 0.25, 0)):
-        raise ValueError("the frame's times do not rise evenly; sort it, and use asfreq")
-    return {"stamps": stamps, "sample_time": step, "time_unit": "s" if dated else "time units"}
+        return read_record(frame, inputs=inputs, output=output, time=time, output_optional=True)
+    except InputError as error:  # its remedies are arguments of the reader
+        raise InputError(error.cause, f"call read_record first, and {error.remedy}") from None
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,30 +105,45 @@ class Signals:
         if isinstance(data, str) or hasattr(data, "__fspath__"):
             raise ValueError(f"{data} is a file; read it with read_record first")
         if hasattr(data, "columns"):
-            data = self._from_frame(data)
+            data = _read(self._labelled(data), self.input_names, self.output_name, self.time_names)
         record = by_name(data if isinstance(data, Record) else Record(data), self)
         # One sample a sample is what a record says when its sample time is not known.
         unstated = (record.sample_time, record.time_unit) == (1.0, "samples") or (
             (self.sample_time, self.time_unit) == (1.0, "samples") and record.time_unit != "samples"
         )
-        if not unstated and abs(record.sample_time / self.sample_time - 1) > SAME_CLOCK:
+        if not unstated and not same_clock(record, self):
             raise ValueError(
                 f"the sample time is {record.sample_time:g} {record.time_unit}, but the model's is "
                 f"{self.sample_time:g} {self.time_unit}; export at that interval, or fit again"
             )
         return record
 
-    def _from_frame(self, frame: Any) -> Record:
-        """A row is a sample, and the output column may be mostly empty, or absent."""
-        keys, output = [name_key(str(column)) for column in frame], name_key(self.output_name)
-        timed = [k for k, key in enumerate(keys) if key in map(name_key, self.time_names)]
-        places = [k for k, key in enumerate(keys) if key != output]
-        if any(isinstance(name, str) for name in frame) and type(self.input_names) is not MadeUp:
-            places = _places(self.input_names, frame.columns)
-        y = _numbers(frame, [keys.index(output)])[:, 0] if output in keys else np.empty(0)
-        times = np.flatnonzero(~np.isnan(y))
-        clock = _clock(frame.index, [frame.iloc[:, k] for k in timed])
-        return Record(_numbers(frame, places), y[times], times, gaps=True, **clock)
+    def rows(self, data: Any) -> Array:
+        """The inputs of what `matched` takes. A frame must have one row for each sample."""
+        if hasattr(data, "columns"):
+            numbers, inputs = np.arange(len(data)), (*self.input_names, ROW)
+            frame = self._labelled(data).assign(**{ROW: numbers})
+            try:
+                data = _read(frame, inputs, None, self.time_names)
+            except InputError as error:  # the times are only checked, so unclear dates may pass
+                if "dayfirst" not in error.remedy:
+                    raise
+                data = _read(frame, inputs, None, ())
+            if not np.array_equal(data.u[:, -1], numbers):
+                raise ValueError("the frame's times do not rise evenly; use read_record first")
+            data = replace(data, u=data.u[:, :-1], input_names=self.input_names)
+        return self.matched(data).u
+
+    def _labelled(self, frame: Any) -> Any:
+        """With a column for each input. If either side has no names, they go by position."""
+        if isinstance(self.input_names, MadeUp) or not any(isinstance(k, str) for k in frame):
+            output = name_key(self.output_name)
+            places = [k for k, label in enumerate(frame) if name_key(str(label)) != output]
+            _refuse_count(len(places), len(self.input_names))
+            names = dict(zip(places, self.input_names, strict=True))
+            frame = frame.set_axis([names.get(k, own) for k, own in enumerate(frame)], axis=1)
+        _places(self.input_names, frame.columns)
+        return frame
 
     def held(self, u: Array) -> Array:
         """(inputs, samples), each held across its gaps; at its level until it is first known."""

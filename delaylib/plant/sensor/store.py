@@ -7,7 +7,7 @@ say is checked here: that the arrays' shapes agree, and that probabilities add u
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from delaylib.checks import Array, InputError, finite
 from delaylib.disk import write_whole
 from delaylib.multirate.delays import Independent, Markov, Uniform
 from delaylib.multirate.grid import Usual, refuse_size
-from delaylib.multirate.models import FIR, Nonlinear, as_theta
+from delaylib.multirate.models import FIR, Model, Nonlinear, as_theta
 from delaylib.multirate.noise import Noise
 from delaylib.multirate.output_error import OutputError
 from delaylib.multirate.per_input import PerInput
@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 FORMAT, VERSION = "delaylib model", 2
 MOST_PARAMETERS, MOST_BYTES = 2000, 2 * 10**8  # the covariance grows with their square
 ROUNDING = 1e-6  # by which a sum of probabilities may miss 1
+PROBED = 32  # samples of the response that tell one function from another
+SAME_RESPONSE = 1e-3  # in standard deviations of the noise; rounding differs between machines
 DAMAGE = (ValueError, TypeError, ArithmeticError, RecursionError)
 CLASSES = (FIR, OutputError, Nonlinear, Independent, Uniform, Markov, Noise, Signals)
 FIELDS = ("model", "theta", "offset", "delay_probabilities", "jitter", "noise", "signals")
@@ -51,10 +53,25 @@ def _fields(entries: dict[str, Any]) -> dict[str, Any]:
     return {name: entries[name] for name in (*FIELDS, "findings")} | {"uncertainty": uncertainty}
 
 
+def _probe(model: Model, theta: Array, signals: Signals) -> Array:
+    """The response to a fixed, irregular input around the levels; NaN where there is none."""
+    rows = np.arange(model.reach + 1 + PROBED)
+    phases = np.outer(rows**2, 1 + np.arange(len(signals.levels)))
+    u = signals.levels + 2 * signals.spreads * np.sin(phases)
+    # The user's function need not be defined there, and another one may fail in any way.
+    with np.errstate(all="ignore"), suppress(Exception):
+        x = model.bind(u[:, 0] if signals.flat else u, rows[-PROBED:]).predict(theta)
+        return np.where(np.isfinite(x), x, np.nan)
+    return np.full(PROBED, np.nan)
+
+
 def save(sensor: "SoftSensor", path: Path) -> None:
     refuse_size("the parameters", len(sensor.theta), "store theta itself", MOST_PARAMETERS)
     named = not isinstance(sensor.signals.input_names, MadeUp)
     values = plain({"format": FORMAT, "version": VERSION, **_entries(sensor), "named": named})
+    if isinstance(sensor.model, Nonlinear):
+        probe = _probe(sensor.model, sensor.theta, sensor.signals)
+        values["probe"] = [None if np.isnan(x) else x for x in probe.tolist()]
     text = json.dumps(values, indent=2, ensure_ascii=False, allow_nan=False)
     # A list of numbers on each line. A string cannot match, since its line breaks are escaped.
     write_whole(
@@ -104,7 +121,14 @@ def read(path: Path, **functions: Any) -> dict[str, Any]:
     if functions["function"] and not nonlinear:
         raise ValueError(f"{path} holds a linear model; leave function out")
     with _reading(path):
-        return _fields(_parsed(values, functions))
+        fields = _fields(_parsed(values, functions))
+        probe = _probe(fields["model"], fields["theta"], fields["signals"])
+        if not nonlinear and np.isnan(probe).any():
+            raise ValueError("theta has an unstable pole, or gives no finite response")
+        saved = np.array(values.get("probe", probe), float)
+    if not np.allclose(probe, saved, atol=SAME_RESPONSE * fields["noise"].std, equal_nan=True):
+        raise ValueError(f"{path} was saved with another function or theta; pass the fit's own")
+    return fields
 
 
 def _built(kind: str, **values: Any) -> Any:

@@ -1,0 +1,170 @@
+"""A fit's one-step predictions beside simpler ones. It imports neither `fit` nor its result."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import scipy
+
+from delaylib.checks import Array
+
+if TYPE_CHECKING:
+    from delaylib.multirate.record import Record
+    from delaylib.plant.result import Fit
+    from delaylib.plant.sensor.nowcast import Nowcast
+
+WILD = 2.0  # spans of the middle 90% of the earlier outputs: 6.6 σ from their median, if Gaussian
+NO_GAIN = 0.95  # a ratio of two errors above this is not worth the upkeep of a model
+ENOUGH = 30  # outputs; with fewer, chance moves an error by more than an eighth
+WEIGHTS = 0.5 ** np.arange(8)  # of the newest output in a moving average; 1 is the last value
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest:
+    """What `backtest` returns: four ways to predict the later outputs, and their errors.
+
+    Attributes
+    ----------
+    fit : Fit
+        The fit to the first part.
+    nowcast : Nowcast
+        Its estimate over the whole record.
+    outputs : ndarray of int, shape (n,)
+        The numbers of the later outputs that are scored. Gross errors are left out.
+    predictions : dict of str to ndarray, shape (n,)
+        Those outputs, as each method of `table` predicted them, in the output's units.
+    without_model : float
+        The root mean square error of the best moving average of the earlier outputs. It needs no
+        inputs, and the last value is one such average.
+
+    Examples
+    --------
+    >>> import delaylib as dl
+    >>> test = dl.backtest(dl.EXAMPLE1.simulate(0).record, model=dl.FIR(6), max_delay=3)
+    >>> len(test.fit.used), test.predictions["bias update"].shape, test.table.shape
+    (100, (100,), (4, 2))
+    """
+
+    fit: Fit
+    nowcast: Nowcast
+    outputs: Array
+    predictions: dict[str, Array]
+    without_model: float
+
+    @property
+    def rmse(self) -> dict[str, float]:
+        """Each method's root mean square error, in the output's units."""
+        y = self.nowcast.record.y[self.outputs]
+        return {name: _rms(y - one) for name, one in self.predictions.items()}
+
+    @property
+    def coverage(self) -> float:
+        """The share of the scored outputs inside the nowcast's 95% band."""
+        now = self.nowcast
+        return float(np.mean((abs(now.record.y - now.expected) <= 1.96 * now.spread)[self.outputs]))
+
+    @property
+    def table(self) -> Any:
+        """A DataFrame of `rmse` and `coverage`, which is NaN for a method with no band.
+
+        Its rows are "nowcast"; "simulation", from the inputs alone and averaged over the delays;
+        "bias update", the simulation plus its last residual; and "last value".
+        """
+        import pandas as pd
+
+        return pd.DataFrame({"rmse": self.rmse, "coverage": {"nowcast": self.coverage}})
+
+    def _verdict(self) -> Iterator[str]:
+        now, errors, scored = self.nowcast, self.rmse, len(self.outputs)
+        if scored < ENOUGH:
+            yield f"There are too few outputs to judge: with {scored}, chance may decide the order."
+        ours = errors["nowcast"]
+        for subject, rival, theirs in (
+            ("The model", "a moving average of the outputs", self.without_model),
+            ("The nowcast", "a bias update", errors["bias update"]),
+        ):
+            verb = "does better than" if ours < NO_GAIN * theirs else "gains nothing over"
+            yield f"{subject} {verb} {rival}: an error of {ours:.3g} against {theirs:.3g}."
+        yield f"The nowcast's 95% band held {self.coverage:.0%} of the outputs."
+        first = len(self.fit.used)
+        yield f"The fit had the first {first:,} outputs, and {scored:,} later ones are scored."
+        if wild := len(now.expected) - first - scored:
+            yield f"{wild:,} more are left out for every method, as gross errors."
+        yield from (f"In the whole record: {note}" for note in now.notes)
+
+    def summary(self) -> str:
+        """Give the errors, and say in plain words whether the model gains anything.
+
+        Returns
+        -------
+        str
+            Lines of at most 100 characters.
+        """
+        rows = [f"{name:12}{error:10.4g}" for name, error in self.rmse.items()]
+        verdict = [textwrap.fill(text, 100) for text in self._verdict()]
+        return "\n".join([f"{'rmse':>22}", *rows, "", *verdict])
+
+    def plot(self, axes: Any = None) -> Any:
+        """Draw the nowcast over the later part, and each method's error.
+
+        Parameters
+        ----------
+        axes : two matplotlib Axes, optional
+            Where to draw. By default, a new pyplot figure.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        from delaylib.plant.display import plots
+
+        def draw(axes: Any) -> None:
+            (series, bars), record = axes, self.nowcast.record
+            rows, y = record.times[self.outputs], record.y[self.outputs]
+            later = self.nowcast.to_frame().iloc[rows[0] :]
+            plots.nowcast(series, later, rows - rows[0], y, record.output_name)
+            bars.bar_label(bars.barh(*zip(*self.rmse.items(), strict=True)), fmt=" %.3g")
+            bars.set(xlabel="root mean square error", xmargin=0.2)
+            bars.invert_yaxis()
+
+        return plots.drawn(draw, axes, rows=2, height=2.4)
+
+    def _repr_html_(self) -> str:
+        table = self.table.to_html(na_rep="–", float_format="{:.3g}".format, border=0)
+        verdict = "".join(f"<p>{escape(text)}</p>" for text in self._verdict())
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{verdict}</div>'
+
+    def __repr__(self) -> str:
+        return self.summary()
+
+
+def _rms(errors: Array) -> float:
+    return float(np.sqrt(np.mean(errors**2)))
+
+
+def replay(fit: Fit, record: Record, first: int) -> Backtest:
+    """Score the outputs from number `first` on. `fit` must have seen only those before."""
+    now, shares = fit.nowcast(record), fit.delay_probabilities
+    # One typing error would outweigh all else, and spoil the rivals' next prediction. But the
+    # nowcast must not choose its own test, so what it sets aside counts unless it is also wild.
+    low, middle, high = np.quantile(record.y[:first], [0.05, 0.5, 0.95])
+    kept = np.flatnonzero(now.accepted | (abs(record.y - middle) <= WILD * (high - low)))
+    y, later = record.y[kept], np.flatnonzero(kept >= first)
+    if not len(later):
+        raise ValueError("every later output is a gross error; check the end of the record")
+    drawn = (record.times[kept, None] - np.arange(len(shares))).clip(0)
+    simulated = fit.predict(record)[drawn] @ shares
+    predictions = {
+        "nowcast": now.expected[kept[later]],
+        "simulation": simulated[later],
+        "bias update": simulated[later] + (y - simulated)[later - 1],
+        "last value": y[later - 1],
+    }
+    averages = (middle + scipy.signal.lfilter([0, w], [1, w - 1], y - middle) for w in WEIGHTS)
+    without_model = min(_rms((y - one)[later]) for one in averages)
+    return Backtest(fit, now, kept[later], predictions, without_model)
