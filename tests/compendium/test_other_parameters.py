@@ -41,6 +41,8 @@ OTHER = {
     "10_parameter_sweeps": {"seed": 500, "noise_stds": [0.45], "max_delay": 5, "too_far": 0.6},
     "12_your_own_algorithm": ONE_RUN
     | {"directions": 1, "iterations": 8, "tolerance": 1e-3, "pole": -0.5},
+    "13_changing_plant": ONE_RUN
+    | {"length": 1000, "period": 5, "max_delay": 1, "noise_std": 0.3, "change": -0.4},
 }
 
 
