@@ -128,6 +128,7 @@ class Backtest:
             rows, y = record.times[self.outputs], record.y[self.outputs]
             later = self.nowcast.to_frame().iloc[rows[0] :]
             plots.nowcast(series, later, rows - rows[0], y, record.output_name)
+            series.tick_params("x", labelsize="small")  # dates crowd on a phone
             bars.bar_label(bars.barh(*zip(*self.rmse.items(), strict=True)), fmt=" %.3g")
             bars.set(xlabel="root mean square error", xmargin=0.2)
             bars.invert_yaxis()

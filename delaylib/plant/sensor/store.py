@@ -42,17 +42,6 @@ FIELDS = ("model", "theta", "offset", "delay_probabilities", "jitter", "noise", 
 PER_INPUT = ("levels", "spreads", "memories", "repeats")
 
 
-def _entries(sensor: "SoftSensor") -> dict[str, Any]:
-    """The file's entries, in its order, from a sensor's fields. `_fields` is the way back."""
-    entries = {name: getattr(sensor, name) for name in FIELDS}
-    return entries | sensor.uncertainty._asdict() | {"findings": sensor.findings}
-
-
-def _fields(entries: dict[str, Any]) -> dict[str, Any]:
-    uncertainty = Uncertainty(*(entries[name] for name in Uncertainty._fields))
-    return {name: entries[name] for name in (*FIELDS, "findings")} | {"uncertainty": uncertainty}
-
-
 def _probe(model: Model, theta: Array, signals: Signals) -> Array:
     """The response to a fixed, irregular input around the levels; NaN where there is none."""
     rows = np.arange(model.reach + 1 + PROBED)
@@ -68,7 +57,9 @@ def _probe(model: Model, theta: Array, signals: Signals) -> Array:
 def save(sensor: "SoftSensor", path: Path) -> None:
     refuse_size("the parameters", len(sensor.theta), "store theta itself", MOST_PARAMETERS)
     named = not isinstance(sensor.signals.input_names, MadeUp)
-    values = plain({"format": FORMAT, "version": VERSION, **_entries(sensor), "named": named})
+    entries = {name: getattr(sensor, name) for name in FIELDS} | sensor.uncertainty._asdict()
+    entries |= {"findings": sensor.findings, "named": named}
+    values = plain({"format": FORMAT, "version": VERSION, **entries})
     if isinstance(sensor.model, Nonlinear):
         probe = _probe(sensor.model, sensor.theta, sensor.signals)
         values["probe"] = [None if np.isnan(x) else x for x in probe.tolist()]
@@ -121,7 +112,7 @@ def read(path: Path, **functions: Any) -> dict[str, Any]:
     if functions["function"] and not nonlinear:
         raise ValueError(f"{path} holds a linear model; leave function out")
     with _reading(path):
-        fields = _fields(_parsed(values, functions))
+        fields = _parsed(values, functions)
         probe = _probe(fields["model"], fields["theta"], fields["signals"])
         if not nonlinear and np.isnan(probe).any():
             raise ValueError("theta has an unstable pole, or gives no finite response")
@@ -151,7 +142,7 @@ def _probabilities(name: str, values: list[float]) -> Array:
 
 
 def _parsed(values: dict[str, Any], functions: dict[str, Any]) -> dict[str, Any]:
-    """The entries of a file that follows the schema, as objects and arrays."""
+    """The fields of a sensor, from a file that follows the schema."""
     model = _built(**values["model"], **(functions if functions["function"] else {}))
     refuse_size("the lags", model.reach, "no fit has so many", MOST_LAGS)
     signals, jitter = values["signals"], values["jitter"]
@@ -166,13 +157,13 @@ def _parsed(values: dict[str, Any], functions: dict[str, Any]) -> dict[str, Any]
     signals |= {name: _array(signals, name, inputs) for name in PER_INPUT}
     signals["input_names"] = (tuple if values["named"] else MadeUp)(signals["input_names"])
     signals |= {"time_names": tuple(signals["time_names"]), "usual": Usual(**signals["usual"])}
-    return values | {
+    gain_stderr = _array(values, "gain_stderr", len(model.blocks(inputs)))
+    return {name: values[name] for name in ("offset", "findings")} | {
         "model": model,
         "theta": theta,
         "delay_probabilities": _probabilities("delay_probabilities", values["delay_probabilities"]),
         "jitter": _built(**jitter),
         "noise": _built(**values["noise"]),
         "signals": _built(**signals),
-        "covariance": covariance,
-        "gain_stderr": _array(values, "gain_stderr", len(model.blocks(inputs))),
+        "uncertainty": Uncertainty(covariance, gain_stderr, values["timing"]),
     }
