@@ -85,7 +85,7 @@ class Backtest:
             yield f"There are too few outputs to judge: with {scored}, chance may decide the order."
         ours = errors["nowcast"]
         for subject, rival, theirs in (
-            ("The model", "a moving average of the outputs", self.without_model),
+            ("The model", "the last value, or any moving average", self.without_model),
             ("The nowcast", "a bias update", errors["bias update"]),
         ):
             verb = "does better than" if ours < NO_GAIN * theirs else "gains nothing over"

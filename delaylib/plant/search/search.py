@@ -102,7 +102,7 @@ class Search:
             # Moves will drop its spare delays, and may give it the noise that others have found.
             alike = min(one.score for key, one in self.memo.items() if key[1].noise == noise.name)
             margin = tuning.PRUNING_MARGIN + parameter_penalty(max_delay, fit.outputs)
-            if fit.score < alike + margin:
+            if not best or fit.score < alike + margin:
                 best = min(filter(None, [best, self.improve(fit)]), key=by_score)
         assert best
         return best

@@ -10,7 +10,6 @@ import numpy as np
 
 from delaylib.checks import Array
 from delaylib.multirate.output_error import settle
-from delaylib.plant.sensor.bands import through_theta
 from delaylib.plant.sensor.kalman import Bank, Regressors
 from delaylib.plant.sensor.status import FAR
 
@@ -29,12 +28,12 @@ TERMS = (
     (30, 100, 100, False),
 )
 # The variance and the time constant of the drift.
-DRIFTS = ((1, 3), (30, 10))
+DRIFTS = ((0.3, 3), (10, 10))
 LIFETIMES = (300, 10_000)  # the time constant of the level and of those terms
 SMOOTHING = (0.5, 3)  # the time constants with which each input is smoothed
-COSINES = 48  # random Fourier features, which approximate a Gaussian kernel
+WAVES = 24  # pairs of random Fourier features, which approximate a Gaussian kernel
 FREQUENCIES = 0.3, 1.5  # their range, in radians for each spread of the inputs
-WHITE = 0.01  # the share of autocorrelated noise that the first filter takes to be white
+WHITE = 0.01  # the share of a drift's innovations that the first filter takes to be white
 CHANCE = 1e-4  # a run of wild results that is less probable than this is a change of the plant
 FEWEST = 3  # results in such a run, since one slip of the hand is often made twice
 
@@ -55,40 +54,44 @@ def _smoothed(sensor: SoftSensor, u: Array) -> list[Array]:
     return columns
 
 
-def assemble(sensor: SoftSensor, u: Array, bias: Array, unknown: Array) -> tuple[Bank, Regressors]:
-    """For inputs u (inputs, samples), of which those not known leave that bias and variance."""
+def assemble(
+    sensor: SoftSensor, u: Array, errors: list[Array], unknown: Array
+) -> tuple[Bank, Regressors]:
+    """For inputs u (inputs, samples). The simulation may be off by any N(0, 1) sum of `errors`."""
     signals, usual, rng = sensor.signals, sensor.signals.usual, np.random.default_rng(0)
     simulated = sensor._respond(sensor.theta, u) + sensor.offset
     centred, spread = simulated - usual.middle, usual.width / 2
     pairs = zip(sensor.transfers, u, signals.levels, strict=False)
     parts = [one.through(row) + one.gain * (row[0] - at) for one, row, at in pairs if one.model]
-    errors, rest = through_theta(sensor, u)
-    linear = _smoothed(sensor, u)
+    inputs, response = _smoothed(sensor, u), (centred / spread).clip(-FAR, FAR)
+    linear = [*(one / math.sqrt(len(inputs)) for one in inputs), response]
+    squares = [(one**2 - 1) / math.sqrt(len(u)) for one in inputs[:: 1 + len(SMOOTHING)]]
     ones = np.broadcast_to(1.0, len(simulated))
     groups = {
         "drift": [ones] * (1 + len(DRIFTS)),
         "model": [centred],
-        "fitted": [bias, *errors],
+        "fitted": errors,
         "level": [ones],
         "gains": [part / spread for part in parts or [centred]],
-        "linear": [
-            *(one / math.sqrt(len(linear)) for one in linear),
-            (centred / spread).clip(-FAR, FAR),
-        ],
+        "linear": linear,
     }
+    start = sum(map(len, groups.values())) - len(linear)
+    # A gain that depends on the operating point shows as a product with the response.
+    groups["curved"] = [one / 2 for one in (*squares, *(response * one for one in linear))]
     columns = np.column_stack([column for group in groups.values() for column in group])
-    frequencies = rng.normal(size=(COSINES, len(groups["linear"])))
-    frequencies *= np.geomspace(*FREQUENCIES, COSINES)[:, None]
-    phases = rng.uniform(0, math.tau, COSINES)
-    names = np.repeat([*groups, "curved"], [*map(len, groups.values()), COSINES])
-    return _bank(sensor, names), Regressors(simulated, unknown + rest, columns, frequencies, phases)
+    frequencies = rng.normal(size=(WAVES, len(linear))) * np.geomspace(*FREQUENCIES, WAVES)[:, None]
+    names = np.repeat([*groups, "curved"], [*map(len, groups.values()), 2 * WAVES])
+    return _bank(sensor, names), Regressors(simulated, unknown, columns, start, frequencies)
 
 
 def _bank(sensor: SoftSensor, names: Array) -> Bank:
     """The first filter is the fitted model as it stands. The others may move away from it."""
     correlation, gap, slots = sensor.noise_correlation, sensor.signals.usual.gap, 1 + len(DRIFTS)
     designs = [((0, 0, 0, True), 0, math.inf), *product(TERMS, range(1, slots), LIFETIMES)]
-    drifts = [(1 / WHITE - 1) * bool(correlation), *(variance for variance, _ in DRIFTS)]
+    drifts = [
+        bool(correlation) / (WHITE * (1 - correlation**2)),
+        *(variance for variance, _ in DRIFTS),
+    ]
     priors, rates, means = np.zeros((3, len(designs), len(names)))
     noise = np.array([sensor.noise_std**2 / (1 + drifts[drift]) for _, drift, _ in designs])
     for f, ((gains, linear, curved, kept), drift, lifetime) in enumerate(designs):
@@ -98,8 +101,6 @@ def _bank(sensor: SoftSensor, names: Array) -> Bank:
         priors[f, drift], priors[f, names == "fitted"] = drifts[drift], kept / noise[f]
         means[f, names == "model"] = kept - 1
     rates[:, :slots] = -math.log(correlation or 1), *(1 / time for _, time in DRIFTS)
-    # Before any output, the fitted model has half of the weight.
-    log_weights = np.where(np.arange(len(designs)), 0, math.log(len(designs) - 1))
     confirmed = max(FEWEST, math.ceil(math.log(CHANCE, sensor.noise.outliers or CHANCE)))
     delays = sensor.jitter.probabilities, sensor.jitter.transition
-    return Bank(priors, rates / gap, means, noise, log_weights, slots, *delays, gap, confirmed)
+    return Bank(priors, rates / gap, means, noise, slots, *delays, gap, confirmed)

@@ -12,12 +12,13 @@ from numba import njit
 
 from delaylib.checks import Array
 
-FREEDOM = 5.0  # of the Student-t errors: one wild result then moves a state by a bounded amount
+FREEDOM = 8.0  # of the Student-t errors: one wild result then moves a state by a bounded amount
 WINDOW = 40.0  # outputs over which a filter is judged
-TEMPER = 0.5  # the power of the likelihood in a weight, since no filter is exactly the plant
+TEMPER = 0.25  # the power of the likelihood in a weight, since no filter is exactly the plant
+LOG_ODDS = -20.0, 2.0  # that nothing has changed; bounded, so that new evidence can turn them
 RECENT = 25.0  # outputs whose errors set the noise variances, and the width of the bands
 DISAGREES = 4.0  # standard deviations from its prediction at which a result disagrees
-GATE = 8.0  # and at which it is set aside, until later results confirm it
+GATE = 10.0  # and at which it is set aside, until later results confirm it
 REPEAT_GATE = 2.5  # the same for a result that repeats the last, as a stuck analyser's does
 NEGLIGIBLE = 1e-4  # a filter or a delay with less probability than this is passed over
 
@@ -29,7 +30,6 @@ class Bank(NamedTuple):
     rates: Array  # at which it does so, for each sample
     means: Array  # at the start
     noise: Array  # each filter's noise variance at the start
-    log_weights: Array  # before any output
     drifts: int  # the first so many states revert quickly enough to matter between outputs
     delays: Array  # their probabilities for the first output
     transition: Array  # (last delay, delay)
@@ -38,13 +38,13 @@ class Bank(NamedTuple):
 
 
 class Regressors(NamedTuple):
-    """What the filters see at each sample: `columns`, and then cosines of the last of those."""
+    """What the filters see at each sample: `columns`, then sines and cosines of some of them."""
 
     simulated: Array
     unknown: Array  # the variance that unknown inputs add to the simulation
     columns: Array
-    frequencies: Array  # (cosines, those last columns)
-    phases: Array
+    linear: int  # the first of the columns that the waves are functions of
+    frequencies: Array  # (waves, those columns)
 
 
 class Pass(NamedTuple):
@@ -63,15 +63,14 @@ class Pass(NamedTuple):
 @njit(cache=True, fastmath=True)
 def _fill(row: Array, seen: Regressors, sample: int) -> None:
     """The regressors at one sample, as many as `row` holds."""
-    count, (cosines, last) = seen.columns.shape[1], seen.frequencies.shape
-    for k in range(len(row)):
-        if k < count:
-            row[k] = seen.columns[sample, k]
-            continue
-        angle = seen.phases[k - count]
-        for j in range(last):
-            angle += seen.frequencies[k - count, j] * seen.columns[sample, count - last + j]
-        row[k] = math.sqrt(2 / cosines) * math.cos(angle)
+    count, (waves, inputs) = min(len(row), seen.columns.shape[1]), seen.frequencies.shape
+    row[:count] = seen.columns[sample, :count]
+    for k in range((len(row) - count) // 2):
+        angle = 0.0
+        for j in range(inputs):
+            angle += seen.frequencies[k, j] * row[seen.linear + j]
+        row[count + 2 * k] = math.cos(angle) / math.sqrt(waves)
+        row[count + 2 * k + 1] = math.sin(angle) / math.sqrt(waves)
 
 
 @njit(cache=True, fastmath=True)
@@ -93,6 +92,16 @@ def _add(matrix: Array, vector: Array, factor: float) -> None:
     for j in range(len(vector)):
         for k in range(len(vector)):
             matrix[j, k] += factor * vector[j] * vector[k]
+
+
+@njit(cache=True, fastmath=True)
+def _weights(scores: Array, log_odds: float) -> Array:
+    """By recent log-likelihood; and more for the first filter, by the odds that nothing changed."""
+    weights = np.exp(TEMPER * (scores - scores.max()))
+    weights[0] *= len(weights) - 1  # before any output, it weighs as much as all the others
+    weights[0] += math.exp(log_odds) * weights.sum()
+    weights[weights < NEGLIGIBLE * weights.sum()] = 0
+    return np.asarray(weights / weights.sum())
 
 
 @njit(cache=True, fastmath=True)
@@ -162,16 +171,17 @@ def run(bank: Bank, seen: Regressors, y: Array, times: Array) -> Pass:
     value, variance, accepted = np.empty(length), np.empty(length), np.ones(count, np.bool_)
     expected, spread, surprise = np.empty(count), np.empty(count), np.empty(count)
     scale, level = np.ones(count + 1), np.empty(count + 1)
-    means, noise, scores = bank.means.copy(), bank.noise.copy(), np.zeros(filters)
+    means, noise = bank.means.copy(), bank.noise.copy()
+    # A filter that begins by cancelling the fitted model has no say until outputs speak for it.
+    scores = -WINDOW * np.abs(means).sum(axis=1)
     covariances, sizes = np.zeros((filters, states, states)), np.empty(filters, np.int64)
     delays, rows = np.outer(np.ones(filters), bank.delays), np.empty((len(bank.delays), states))
     for f in range(filters):
         covariances[f], sizes[f] = np.diag(bank.priors[f]), np.flatnonzero(bank.priors[f])[-1] + 1
     totals, product, last, beyond = np.empty(filters), np.empty(states), -1, 0
+    likelihoods, log_odds = np.empty(filters), 0.0
     for i in range(count + 1):
-        weights = np.exp(scores + bank.log_weights - np.max(scores + bank.log_weights))
-        weights[weights < NEGLIGIBLE] = 0
-        weights /= weights.sum()
+        weights = _weights(scores, log_odds)
         now, level[i] = times[i] if i < count else length - 1, weights @ noise
         out = value[last + 1 : now + 1], variance[last + 1 : now + 1]
         _estimate(bank, seen, (means, covariances, noise, sizes), weights, last + 1, out)
@@ -201,7 +211,6 @@ def run(bank: Bank, seen: Regressors, y: Array, times: Array) -> Pass:
         if accepted[i]:
             ratio = (y[i] - expected[i]) ** 2 / mixed
             scale[i + 1] += (min(ratio, DISAGREES**2 * scale[i]) - scale[i]) / RECENT
-            scores *= 1 - 1 / WINDOW
         for f, n in enumerate(sizes):
             errors, posterior = y[i] - predictions[f], delays[f]
             if accepted[i]:
@@ -212,11 +221,15 @@ def run(bank: Bank, seen: Regressors, y: Array, times: Array) -> Pass:
                 densities = delays[f] * (1 + errors**2 / (FREEDOM * totals[f])) ** -(
                     FREEDOM / 2 + 0.5
                 )
-                scores[f] += TEMPER * math.log((densities.sum() + 1e-300) / math.sqrt(totals[f]))
+                likelihoods[f] = math.log((densities.sum() + 1e-300) / math.sqrt(totals[f]))
                 posterior = (densities + 1e-300) / (densities + 1e-300).sum()
                 row = (posterior @ rows)[:n]
                 noise[f] = _update(
                     means[f, :n], covariances[f], row, errors, posterior, totals[f], noise[f]
                 )
             delays[f] = posterior @ bank.transition
+        if accepted[i]:
+            log_odds += likelihoods[0] - _weights(scores, LOG_ODDS[0]) @ likelihoods
+            log_odds = min(max(log_odds, LOG_ODDS[0]), LOG_ODDS[1])
+            scores += likelihoods - scores / WINDOW
     return Pass(value, variance, expected, spread, surprise, accepted, scale, level)

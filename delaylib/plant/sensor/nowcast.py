@@ -13,7 +13,7 @@ from delaylib.multirate.grid import refuse_table
 from delaylib.multirate.record import Record
 from delaylib.plant.diagnostics.findings import Z
 from delaylib.plant.diagnostics.held_back import Validation, compared
-from delaylib.plant.sensor.bands import through_inputs
+from delaylib.plant.sensor.bands import through_inputs, through_theta
 from delaylib.plant.sensor.signals import last_known
 from delaylib.plant.sensor.status import FAULTS, input_faults
 from delaylib.plant.tuning import FEWEST_HELD_BACK
@@ -128,7 +128,9 @@ def nowcast(sensor: SoftSensor, record: Record) -> Nowcast:
         _padded(sensor, record),
         np.pad(ages, ((0, 0), (lead, 0)), constant_values=not record.at_rest),
     )
-    filters, seen = bank.assemble(sensor, u, *through_inputs(sensor, u, ages, record.at_rest))
+    bias, unknown = through_inputs(sensor, u, ages, record.at_rest)
+    errors, rest = through_theta(sensor, u)
+    filters, seen = bank.assemble(sensor, u, [bias, *errors], unknown)
     found = kalman.run(filters, seen, y.clip(-HUGE, HUGE), times + lead)
 
     # At each sample: the number of outputs before it, and the usual gaps since the last accepted.
@@ -144,14 +146,14 @@ def nowcast(sensor: SoftSensor, record: Record) -> Nowcast:
     )
     # Errors beyond the fitted white noise are the model's, and so belong in the quantity's band.
     excess = (found.scale * found.noise - EXCESS * filters.noise[0]).clip(0)
-    variance = found.scale[before] * found.variance[lead:] + (doubt + excess)[before]
+    variance = found.scale[before] * found.variance[lead:] + (doubt + excess)[before] + rest
     variance += (
-        seen.unknown[lead:] + (sensor.uncertainty.timing * np.diff(seen.simulated)[lead - 1 :]) ** 2
+        unknown[lead:] + (sensor.uncertainty.timing * np.diff(seen.simulated)[lead - 1 :]) ** 2
     )
     variance += np.minimum(overdue * sensor.noise_std**2, (signals.usual.width / 2) ** 2)
 
     acting = [bool(one.model) for one in sensor.transfers] or slice(None)
-    reasons = dict(zip(FAULTS, faults[:, acting].any(axis=1), strict=True))
+    reasons = dict(zip(FAULTS, np.asarray(faults[:, acting].any(axis=1)), strict=True))
     reasons |= {
         "lab disagrees": np.append(False, disagree)[before],
         "no recent result": overdue > 0,
@@ -164,7 +166,7 @@ def nowcast(sensor: SoftSensor, record: Record) -> Nowcast:
     if aside := np.sum(~found.accepted):
         notes.insert(
             0,
-            f"{aside:,} of {len(y):,} outputs are set aside: too far from the estimate, or stuck.",
+            f"{aside:,} of {len(y):,} outputs set aside, as far from the estimate or stuck.",
         )
     return Nowcast(
         value=found.value[lead:],
