@@ -69,7 +69,7 @@ def masked(values: ArrayLike, array: Array) -> Array:
     return np.zeros(array.shape, dtype=bool)
 
 
-def finite(name: str, values: ArrayLike) -> Array:
+def finite(name: str, values: ArrayLike, remedy: str = "") -> Array:
     """`values` as real, finite floats. No copy is made of an array that already is."""
     array = real(name, values)
     # The extremes show a NaN or an infinity without a mask as long as the data.
@@ -77,7 +77,7 @@ def finite(name: str, values: ArrayLike) -> Array:
         where = tuple(int(k) for k in np.argwhere(~np.isfinite(array))[0])
         label = f"{name}[{', '.join(map(str, where))}]" if where else name
         found = "masked" if masked(values, array)[where] else array[where]
-        raise ValueError(f"{label} is {found}; {name} must hold finite numbers only")
+        raise ValueError(f"{label} is {found}; {name} must hold finite numbers only{remedy}")
     return array
 
 

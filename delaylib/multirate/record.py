@@ -15,11 +15,12 @@ POSITIONS = (
     "; times are whole positions in u, counted from 0. For clock times, give read_record a "
     "DataFrame of the inputs and one of the outputs"
 )
+GAPS = ", unless you pass gaps=True, with which NaN marks an unknown input"
 
 
-def as_input(u: ArrayLike) -> Array:
+def as_input(u: ArrayLike, remedy: str = "") -> Array:
     """`u` as finite floats, of shape (L,) or (L, inputs)."""
-    u = finite("u", u)
+    u = finite("u", u, remedy)
     if u.ndim not in (1, 2) or u.size == 0:
         raise ValueError(f"u has shape {u.shape}; it must be (L,) or (L, inputs), and not empty")
     return u
@@ -30,17 +31,22 @@ def name_key(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
-def _outputs(y: ArrayLike, times: ArrayLike, length: int, notes: list[str]) -> tuple[Array, Array]:
-    """Copies of `y` and of its positions among `length` samples, without the masked ones."""
-    values, places = (
+def _outputs(
+    y: ArrayLike, times: ArrayLike, censored: ArrayLike, length: int, notes: list[str]
+) -> tuple[Array, Array, Array]:
+    """Copies of `y`, its positions among `length` samples and `censored`, without the masked."""
+    values, places, sides = (
         array[:, 0] if array.shape[1:] == (1,) else array
-        for array in (real("y", y), real("times", times, POSITIONS))
+        for array in (real("y", y), real("times", times, POSITIONS), real("censored", censored))
     )
     if values.ndim != 1:
         raise ValueError(f"y has shape {values.shape}; it must be (N,), for one output")
     if places.shape != values.shape:
         raise ValueError(f"times has shape {places.shape} and y {values.shape}; give one time each")
     kept = ~(masked(y, values) | masked(times, places))
+    sides = sides if sides.any() else np.zeros(len(values))
+    if sides.shape != values.shape or not np.isin(sides[kept], (-1, 0, 1)).all():
+        raise ValueError(f"censored must hold -1, 0 or 1 for each of the {len(values)} outputs")
     finite("y", np.where(kept, values, 0))
     finite("times", np.where(kept, places, 0))
     latest = np.maximum.accumulate(np.where(kept, places, 0))
@@ -54,7 +60,7 @@ def _outputs(y: ArrayLike, times: ArrayLike, length: int, notes: list[str]) -> t
             raise ValueError(f"times[{first}] is {places[first]:.15g}; {remedy}")
     if not kept.all():
         notes.append(f"{(~kept).sum()} masked output(s) are left out.")
-    return values[kept], places[kept].astype(np.intp)
+    return values[kept], places[kept].astype(np.intp), sides[kept].astype(np.intp)
 
 
 class MadeUp(tuple[str, ...]):
@@ -65,8 +71,8 @@ class MadeUp(tuple[str, ...]):
 class Record:
     """Inputs sampled on a fast, even grid, beside outputs that were logged at some of its samples.
 
-    A record has L samples of the inputs and N outputs. It keeps read-only copies of `u`, `y` and
-    `times`, and each parameter is also an attribute. `Record(u)` has no outputs.
+    A record has L samples of the inputs and N outputs. It keeps read-only copies of `u`, `y`,
+    `times` and `censored`, and each parameter is also an attribute. `Record(u)` has no outputs.
 
     Parameters
     ----------
@@ -81,6 +87,9 @@ class Record:
         Otherwise, outputs whose history is unknown are left out.
     gaps : bool, default False
         Whether NaN in `u` marks an unknown input. Otherwise NaN is refused.
+    censored : array_like of int, shape (N,), optional
+        −1 where `y` is only an upper limit on the result, as in "<2.5"; +1 where it is a lower
+        limit, as in ">100"; and 0 where it is the result itself, as it is by default.
     keep_codes : bool, default False
         Whether to take a logger's code for a missing value as a measurement. By default, an input
         such as −9999 that lies far from the other values becomes a gap.
@@ -104,8 +113,8 @@ class Record:
     Raises
     ------
     ValueError
-        If the shapes disagree, a value is not finite, `sample_time` is not positive, or `times`
-        are not whole, in order and within `u`.
+        If the shapes disagree, a value is not finite, `sample_time` is not positive, `times`
+        are not whole, in order and within `u`, or `censored` holds anything but −1, 0 and 1.
 
     See Also
     --------
@@ -124,6 +133,7 @@ class Record:
     at_rest: bool = False
     _: KW_ONLY
     gaps: bool = False
+    censored: Array = field(default_factory=lambda: np.empty(0))
     keep_codes: bool = False
     sample_time: float = 1.0
     time_unit: str = "samples"
@@ -138,10 +148,10 @@ class Record:
         u, notes = real("u", self.u).copy(), list(self.notes)
         hidden = masked(self.u, u)
         unknown = np.isnan(u) if self.gaps else hidden
-        as_input(np.where(unknown, 0, u) if unknown.any() else u)
+        as_input(np.where(unknown, 0, u) if unknown.any() else u, GAPS)
         if hidden.any():
             notes.append(f"{hidden.sum()} masked input value(s) are left out.")
-        y, times = _outputs(self.y, self.times, len(u), notes)
+        y, times, censored = _outputs(self.y, self.times, self.censored, len(u), notes)
         positive("sample_time", self.sample_time)
         if self.stamps is not None and len(self.stamps) != len(u):
             raise ValueError(f"there are {len(self.stamps)} stamps; give one for each row of u")
@@ -157,7 +167,7 @@ class Record:
         if not self.keep_codes:
             for name, column in zip(names, columns, strict=True):
                 column[:] = without_codes(name, column, notes)
-        for name, array in (("u", u), ("y", y), ("times", times)):
+        for name, array in (("u", u), ("y", y), ("times", times), ("censored", censored)):
             array.flags.writeable = False
             object.__setattr__(self, name, array)
         object.__setattr__(self, "input_names", names)
@@ -204,6 +214,7 @@ class Record:
             u=self.u[first:end],
             y=self.y[kept],
             times=self.times[kept] - first,
+            censored=self.censored[kept],
             at_rest=self.at_rest and not first,
             stamps=None if self.stamps is None else self.stamps[first:end],
             keep_codes=True,  # the whole record was the better judge

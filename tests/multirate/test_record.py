@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import printed
@@ -180,3 +182,25 @@ def test_43_column_vectors(column):
 def test_43_date_times_as_times_get_the_remedy(times):
     with pytest.raises(ValueError, match=r"positions in u.*read_record"):
         dl.Record(np.zeros(30_000), np.ones(10), times)
+
+
+def test_70_censored_follows_its_outputs():
+    y = np.ma.masked_invalid([2.5, np.nan, 3, 100])
+    record = dl.Record(np.arange(8), y, [0, 2, 4, 6], censored=[-1, np.nan, 0, 1])
+    assert record.censored.tolist() == [-1, 0, 1]
+    assert record.between(3).censored.tolist() == [0, 1]
+    assert not record.censored.flags.writeable
+    plain = dl.Record(np.arange(8), [1, 2, 3], [0, 2, 4])
+    assert replace(plain, y=[1], times=[5]).censored.tolist() == [0]
+
+
+@pytest.mark.parametrize("censored", [[1], [0, 2], [0.5, 0], [np.nan, 0], 1, ["<", ""]])
+def test_70_malformed_censored_is_refused(censored):
+    with pytest.raises(ValueError, match="censored must"):
+        dl.Record(np.arange(8), [1, 2], [0, 2], censored=censored)
+
+
+def test_74_nan_in_an_input_names_gaps():
+    record = dl.Record([0, np.nan, 1], [1], [2], gaps=True)
+    with pytest.raises(ValueError, match=r"u\[1\] is nan.*gaps=True"):
+        dl.Record(record.u, record.y, record.times)
