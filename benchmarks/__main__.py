@@ -12,6 +12,8 @@ SUITES = (
     "public",
     "made",
     "campaign",
+    "halves",
+    "messy",
     "sensor",
     "changing",
     "sweeps",

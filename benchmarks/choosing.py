@@ -58,8 +58,6 @@ def run():
     yield row("30 inputs", f"{costs[-1][0]:.1f} s", "< 15 s", costs[-1][0] < 15)
     costs = [cost(2, outputs) for outputs in OUTPUTS]
     yield growth("200 to 200,000 outputs, with 2 inputs", OUTPUTS, costs)
-    seconds, error = cost(3, 2000, noise=0.7)
-    yield row("3 inputs, with noise of 0.7 spreads", f"{seconds:.1f} s; errors up to {error:.3f}")
     results = []
     for record, gains in map(dense, SEEDS):
         seconds, fit = timed(lambda record=record: dl.fit(record))

@@ -5,6 +5,9 @@ import subprocess
 import sys
 import time
 import tracemalloc
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +16,7 @@ import delaylib as dl
 
 # Real measurements that the project may use but not carry.
 MEASUREMENTS = Path(__file__).parents[2] / "shared" / "data"
+PROCESSES = 2
 
 
 def measurements(name):
@@ -32,14 +36,35 @@ def row(work, measured, target="", met=True):
     return {"work": work, "measured": measured, "target": target, "met": bool(met)}
 
 
-def timed(call, repeats=1):
+def timed(call, repeats=1, clock=time.perf_counter):
     """The least time of `repeats` calls, and the last result."""
     times = []
     for _ in range(repeats):
-        start = time.perf_counter()
+        start = clock()
         result = call()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return min(times), result
+
+
+def cpu_timed(call):
+    """The CPU seconds of a call, which leave out the wait for a busy core, and its result."""
+    return timed(call, clock=time.process_time)
+
+
+def warm_up():
+    """Load the compiled loops, since that is timed elsewhere."""
+    record = dl.EXAMPLE1.simulate(0, stay_probability=0.9, noise_correlation=0.8).record
+    dl.fit(record).nowcast(record)
+
+
+@cache
+def pool():
+    return ProcessPoolExecutor(PROCESSES, get_context("forkserver"), initializer=warm_up)
+
+
+def each(function, *arguments):
+    """`map`, as a list, shared among processes. Only `cpu_timed` may take a time in there."""
+    return list(pool().map(function, *arguments))
 
 
 def peak_megabytes(call):
