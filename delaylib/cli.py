@@ -51,6 +51,7 @@ class _Reading(NamedTuple):
     held: Annotated[bool | None, Option(help="Whether each output repeats until the next.")] = None
     encoding: Annotated[str, Option(help="Of a text file.")] = "utf-8-sig"
     keep_codes: Annotated[bool, Option("--keep-codes", help="Take -9999 as measured.")] = False
+    running: Annotated[str | None, Option(help="A column; below 1, the plant is off.")] = None
 
 
 def _sharing(*groups: Callable[..., Any]) -> Callable[[Any], Any]:

@@ -380,3 +380,16 @@ def test_a_backtests_error_is_one_line(file, words, cause):
     result = backtest(file, *COLUMNS, *words.split())
     assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (1, "", 1)
     assert cause in result.stderr
+
+
+def test_every_command_that_reads_takes_running(table, file):
+    off = table.t.between(200, 299)
+    table.assign(y=table.y.mask(off & table.y.notna(), 0), on=~off).to_csv(file, index=False)
+    for words in (
+        ["fit", file, *COLUMNS, *MODEL, "--save", "model.json"],
+        ["predict", "model.json", file, "--out", "now.csv"],
+    ):
+        result = CliRunner().invoke(app, [*words, "--running", "on"])
+        assert "25 output(s) during a shutdown are left out" in result.output
+    result = CliRunner().invoke(app, ["backtest", file, *COLUMNS, *MODEL, "--running", "on"])
+    assert result.exit_code == 0

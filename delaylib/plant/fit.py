@@ -11,6 +11,7 @@ from delaylib.multirate.grid import Joined
 from delaylib.multirate.models import Model
 from delaylib.multirate.record import MadeUp, Record
 from delaylib.plant import tuning
+from delaylib.plant.cleaning import cleanly
 from delaylib.plant.diagnostics import screening
 from delaylib.plant.diagnostics.findings import REMEDIES
 from delaylib.plant.diagnostics.refuse import unsound
@@ -38,7 +39,8 @@ def fit(
 
     Output i, logged at sample Sᵢ, is taken to be ``offset + x[Sᵢ − τᵢ] + noise``, where x is the
     model's response and the delay τᵢ is unknown. Whatever is left out is chosen from the data.
-    The same call always gives the same answer.
+    The same call always gives the same answer. Outputs of a shutdown, and those that a historian
+    interpolated, are left out and counted in the summary.
 
     Parameters
     ----------
@@ -94,20 +96,25 @@ def fit(
     """
     records, asked = _records(record), _asked(model, max_delay, delays, noise)
     screening.past_limits(records, asked)
-    screening.poor_inputs(records, model)
     lags = min(2 * tuning.MAX_LAG, max(len(one.u) for one in records) // 2)
     lead = max(model.reach if model else 0, lags) + 2 * max(max_delay or 0, *tuning.DELAY_RANGES)
 
     def searched(seen: tuple[Record, ...]) -> Outcome:
         return search(Data.of(Joined.of(seen, lead), whole("iterations", iterations, 1)), asked)
 
-    seen = records
-    if setpoints is not None:
-        seen = explained(records, setpoints if isinstance(record, Sequence) else [setpoints])  # type: ignore[arg-type, list-item]
-        first = searched(seen).best
-        seen = disturbed(records, seen, first.problem.model, first.theta, round(first.mean_delay))
-    outcome = searched(seen)
-    result = Fit(outcome, records, unsound(outcome), setpoints is not None)
+    def fitted(records: tuple[Record, ...]) -> Fit:
+        screening.poor_inputs(records, model)
+        seen = records
+        if setpoints is not None:
+            seen = explained(records, setpoints if isinstance(record, Sequence) else [setpoints])  # type: ignore[arg-type, list-item]
+            first = searched(seen).best
+            seen = disturbed(
+                records, seen, first.problem.model, first.theta, round(first.mean_delay)
+            )
+        outcome = searched(seen)
+        return Fit(outcome, records, unsound(outcome), setpoints is not None)
+
+    result = cleanly(fitted, records)
     if not result.converged:
         remedy, _ = REMEDIES["unconverged"]
         warnings.warn(f"the fit has not converged: {result.reason}. {remedy}", stacklevel=3)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from delaylib.checks import Array, InputError
+from delaylib.plant.cleaning import standing
 from delaylib.plant.files.clock import Clock
 
 MAX_VALUES = 10**8  # samples times inputs
@@ -162,6 +163,16 @@ def lay_inputs(clock: Clock, inputs: list[pd.Series], notes: list[str]) -> Input
     return Inputs(u, step, np.interp(np.arange(len(u)), dated, np.r_[early[::-1], instants, late]))
 
 
+def stopped(inputs: Inputs, clock: Clock, running: pd.Series, notes: list[str]) -> Array:
+    """At which samples the plant is off. Each state holds until the next."""
+    places, times = _timed(clock, [running], notes)
+    latest = np.searchsorted(times, inputs.times + SLACK * inputs.step)
+    off = np.r_[False, running.to_numpy()[places] < 1][latest]
+    if off.any():
+        notes.append(f"{off.sum()} sample(s) of a shutdown ({running.name} is below 1) are gaps.")
+    return np.asarray(off)
+
+
 def _synchronous(exact: Array, nearest: Array) -> Array:
     """Which outputs to keep. Frequent ones, if moved to a sample, would pass for jitter."""
     off, shared = exact - nearest, np.diff(nearest) == 0
@@ -177,17 +188,34 @@ def _synchronous(exact: Array, nearest: Array) -> Array:
 
 
 def place_outputs(
-    inputs: Inputs, slow: Clock, output: pd.Series, held: bool | None, notes: list[str]
+    inputs: Inputs,
+    off: Array,
+    slow: Clock,
+    output: pd.Series,
+    sides: Array,
+    held: bool | None,
+    notes: list[str],
 ) -> tuple[Array, Array]:
-    """y, and its positions in u."""
+    """The places in the table of the outputs that are kept, and their positions in u.
+
+    `off` marks the samples of a shutdown, and `sides` the cells that hold a limit.
+    """
     u, step, instants = inputs
     places, times = _timed(slow, [output], notes)
     keep = _distinct(slow, output, places, times)
     places, times = places[keep], times[keep]
     y = output.to_numpy()[places]
-    new = np.diff(y, prepend=y[:1]) != 0
+    exact = np.interp(
+        times, np.r_[instants[0] - step, instants, instants[-1] + step], np.arange(-1, len(u) + 1)
+    )
+    nearest = np.floor(exact + 0.501)  # halfway goes to the later sample, whatever the rounding
+    idle, sides = np.isin(nearest, np.flatnonzero(off)), sides[places]
+    new = (np.diff(y, prepend=y[:1]) != 0) | (np.diff(sides, prepend=sides[:1]) != 0)
+    free = ~idle & (sides == 0)  # limits and shutdowns repeat without being held
+    for run in standing(y, sides):
+        free[run] = False
     dense = len(y) > 2 * np.count_nonzero(np.diff(times) > 1.5 * step)
-    if held is None and len(y) >= 10 and new.mean() < (0.6 if dense else 0.25):
+    if held is None and free.sum() >= 10 and new[free].mean() < (0.6 if dense else 0.25):
         raise InputError(
             f"{slow.table.quote(output, output.index[places[1 + new[1:].argmin()]])} again, one of "
             f"{(~new[1:]).sum()} repeats in {len(y)} values",
@@ -196,19 +224,17 @@ def place_outputs(
         )
     if held:  # the first value was measured at some time before the file begins
         notes.append(f"{(~new).sum()} held value(s) of {output.name} are left out.")
-        y, times = y[new], times[new]
+        places, exact, nearest, idle = places[new], exact[new], nearest[new], idle[new]
+    if idle.any():
+        notes.append(f"{idle.sum()} output(s) during a shutdown are left out.")
 
-    exact = np.interp(
-        times, np.r_[instants[0] - step, instants, instants[-1] + step], np.arange(-1, len(u) + 1)
-    )
-    nearest = np.floor(exact + 0.501)  # halfway goes to the later sample, whatever the rounding
     inside = (nearest >= 0) & (nearest < len(u))
     if outside := (~inside).sum():
         notes.append(f"{outside} output(s) outside the inputs' span are left out.")
-    y, exact, nearest = y[inside], exact[inside], nearest[inside]
+    places, exact, nearest = (each[inside & ~idle] for each in (places, exact, nearest))
     kept = _synchronous(exact, nearest)
     if between := (~kept).sum():
         notes.append(f"{between} output(s) between input samples are left out; those on them stay.")
     if moved := (abs(exact - nearest)[kept] > 0.1).sum():
         notes.append(f"{moved} output(s) between input samples are moved to the nearest one.")
-    return y[kept], nearest[kept]
+    return places[kept], nearest[kept]

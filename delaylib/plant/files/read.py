@@ -10,7 +10,7 @@ import pandas as pd
 from delaylib.checks import InputError
 from delaylib.multirate.codes import without_codes
 from delaylib.multirate.record import Record, name_key
-from delaylib.plant.files.align import lay_inputs, place_outputs
+from delaylib.plant.files.align import lay_inputs, place_outputs, stopped
 from delaylib.plant.files.clock import read_clock
 from delaylib.plant.files.table import Table, frame_table, is_timed, read_table
 
@@ -31,6 +31,7 @@ def read_record(
     encoding: str = "utf-8-sig",
     output_optional: bool = False,
     keep_codes: bool = False,
+    running: str | None = None,
 ) -> Record:
     """Read fast inputs and a slow output from one table, or from two that are joined on time.
 
@@ -69,6 +70,9 @@ def read_record(
         An input column may then be empty too.
     keep_codes : bool, default False
         Take codes for a missing value, such as −9999 far from the other values, as measurements.
+    running : str, optional
+        A column that is below 1, "off" or false while the plant is shut down. Each value holds
+        until the next. The inputs of a shutdown become gaps, and its outputs are left out.
 
     Returns
     -------
@@ -77,7 +81,7 @@ def read_record(
         is missing. ``y`` and ``times``, the outputs' positions in ``u``, have shape (N,). Values
         keep the file's units. ``sample_time`` is in seconds for date-times, in the column's own
         unit for numbers, and 1 with no time column or a single row. ``notes`` counts what was left
-        out or moved.
+        out or moved. An output written ``<2.5`` or ``>100`` is its limit, marked in ``censored``.
 
     Raises
     ------
@@ -106,6 +110,9 @@ def read_record(
     names = [*inputs, *([] if output is None else [output]), *stamps]
     if not inputs or len(set(map(name_key, names))) < len(names):
         raise ValueError(f"the columns are {names}; name at least one input, and no column twice")
+    if running is not None:  # it may be an input too
+        running = next((name for name in names if name_key(name) == name_key(running)), running)
+        names = list(dict.fromkeys([*names, running]))
     if decimal not in (None, ".", ","):
         raise InputError(f"is {decimal!r}", "it must be '.' or ','", argument="decimal")
     if second_path is not None and not stamps:
@@ -150,12 +157,23 @@ def read_record(
             "write both alike, or give --timezone for the date-times that have no zone",
         )
     u, step, instants = grid = lay_inputs(clocks[0], values, notes)
-    moments, y, times = clocks[0].moments(instants), np.empty(0), np.empty(0)
+    off = np.zeros(len(u), bool)
+    if running is not None:
+        k = 0 if running in fast.cells else -1
+        tables[k].require([running])
+        off = stopped(grid, clocks[k], tables[k].states(running, notes), notes)
+        u[off] = np.nan
+    moments, (y, times, censored) = clocks[0].moments(instants), np.empty((3, 0))
     if output is not None and output in slow.cells:
+        sides = slow.limits(output)
         measured = numbers(slow, output, slow.cells[output].notna().any() and not output_optional)
-        y, times = place_outputs(grid, clocks[-1], measured, held, notes)
+        places, times = place_outputs(grid, off, clocks[-1], measured, sides, held, notes)
+        y, censored = measured.to_numpy()[places], sides[places]
+        if count := np.count_nonzero(censored):
+            notes.append(f"{count} result(s) of {output} are beyond a limit, and count as such.")
         if measured.notna().any() and not (len(y) or output_optional):
             span = "" if moments is None else f", from {moments[0]} to {moments[-1]}"
+            span += f", while {running} is 1 or more" if off.any() else ""
             raise ValueError(
                 f"no value of {output} lies in the inputs' span{span}; check that both cover one "
                 "period, on one clock"
@@ -165,11 +183,14 @@ def read_record(
     if not stamps:
         notes.append("With no time column, rows are taken as evenly spaced and oldest first.")
     units = {name: unit for name, unit in (slow.units | fast.units).items() if name not in stamps}
+    if running not in (*inputs, None):
+        units.pop(running.strip(), None)
     return Record(
         u[:, 0] if len(inputs) == 1 else u,
         y,
         times,
         gaps=True,
+        censored=censored,
         keep_codes=True,  # any that remain were judged above
         sample_time=step,
         time_unit=TIME_UNITS.get(clocks[0].kind, "s") if len(u) > 1 else "samples",

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from delaylib.checks import InputError
+from delaylib.checks import Array, InputError
 from delaylib.multirate.record import name_key
 from delaylib.plant.files.header import Sheet, places_of, unit_of
 from delaylib.plant.files.numerals import PLAIN, readings, split_unit
 from delaylib.plant.files.text import read_text
 
 MAX_TEXT_BYTES, MAX_WORKBOOK_BYTES = 10**9, 10**8
+LIMIT = r"^\s*(?:([<≤＜])|[>≥＞])=?\s*(?=[-+−]?[.,]?\d)"  # the group is for an upper limit
+STATES = {"on": 1, "true": 1, "off": 0, "false": 0}
 
 
 class Table:
@@ -38,6 +40,27 @@ class Table:
 
     def quote(self, column: Any, row: Any) -> str:
         return f"{self.name}, row {row}: {column.name} is {str(column[row])[:60]!r}"
+
+    def limits(self, name: str) -> Array:
+        """Take the signs off cells such as <2.5 and >100. Gives −1 and +1 for those, else 0."""
+        column = self.cells[name]
+        texts = (
+            [k for k in column.unique() if isinstance(k, str)] if column.dtype.kind == "O" else []
+        )
+        found = {text: sign for text in texts if (sign := re.match(LIMIT, text))}
+        if not found:
+            return np.zeros(len(column), int)
+        bare = column.map({text: text[sign.end() :] for text, sign in found.items()})
+        self.cells[name] = column.where(bare.isna(), bare)
+        sides = column.map({text: -1 if sign[1] else 1 for text, sign in found.items()})
+        return np.asarray(sides.fillna(0), int)
+
+    def states(self, name: str, notes: list[str]) -> pd.Series:
+        """A column as floats, with 1 for on or true, and 0 for off or false."""
+        column = self.cells[name].astype(object)
+        words = column.map({k: STATES.get(str(k).strip().lower()) for k in column.unique()})
+        self.cells[name] = column.where(words.isna(), words)
+        return self.numbers(name, notes)
 
     def numbers(self, name: str, notes: list[str], needed: bool = True) -> pd.Series:
         """A column as floats, with NaN for a cell that is empty or holds no number."""

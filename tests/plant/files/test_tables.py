@@ -274,3 +274,46 @@ def test_43_a_frame_is_cleaned_but_not_changed(cell):
 def test_43_other_data_get_the_remedy(data, message):
     with pytest.raises(ValueError, match=message):
         dl.read_record(data, **COLUMNS)
+
+
+def read_as(form, frame, folder, **options):
+    if form == "xlsx":
+        frame.to_excel(source := folder / "a.xlsx", index=False)
+    elif form != "frame":
+        (source := folder / "a.csv").write_text(text(frame, sep=form), encoding="utf-8")
+    return dl.read_record(frame if form == "frame" else source, **COLUMNS, **options)
+
+
+@pytest.mark.parametrize("form", [",", ";", "xlsx", "frame"])
+def test_a_result_beyond_a_limit_is_that_limit(form, tmp_path):
+    cells = ["<2.5", "< 2,5", "≤2.5", "<=2.5", ">100", "≥ 100", "<-1", 3.5, "<LOD", 2.5]
+    record = read_as(form, CLEAN.assign(purity=pd.Series(cells, TIMES)), tmp_path)
+    assert record.y.tolist() == [2.5, 2.5, 2.5, 2.5, 100, 100, -1, 3.5, 2.5]
+    assert record.censored.tolist() == [-1, -1, -1, -1, 1, 1, -1, 0, 0]
+    assert "7 result(s) of purity are beyond a limit" in "".join(record.notes)
+
+
+@pytest.mark.parametrize("cell", ["<2.5", 0])
+def test_a_run_of_limits_or_a_shutdown_is_not_taken_for_held_values(cell):
+    frame = CLEAN.assign(purity=[*(90 + U[:15, 1]), *[cell] * 25])
+    assert len(dl.read_record(frame, **COLUMNS).y) == 40
+
+
+@pytest.mark.parametrize("form", [",", "xlsx", "frame"])
+@pytest.mark.parametrize(("on", "off"), [(1, 0.5), ("ON", "off"), (True, False)])
+def test_a_named_shutdown_is_left_out(form, on, off, tmp_path):
+    states = pd.Series([on] * 10 + [off] * 10 + [on] * 20)
+    for column in (states, states[[10, 20]]):  # the second is logged only when it changes
+        record = read_as(form, CLEAN.assign(state=column), tmp_path, running="State")
+        assert_array_equal(record.u, np.where((states == off).to_numpy()[:, None], np.nan, U))
+        assert_array_equal(record.times, np.delete(TIMES, [2, 3, 4]))
+        assert "3 output(s) during a shutdown are left out." in record.notes
+
+
+def test_running_may_be_an_input_and_must_be_a_column():
+    record = dl.read_record(FAST, LAB, **COLUMNS, running="Feed")
+    assert_array_equal(record.times, TIMES[U[TIMES, 1] >= 1])
+    with pytest.raises(ValueError, match="no column 'state'"):
+        dl.read_record(CLEAN, **COLUMNS, running="state")
+    with pytest.raises(ValueError, match="while state is 1 or more"):
+        dl.read_record(CLEAN.assign(state=0), **COLUMNS, running="state")
