@@ -99,7 +99,7 @@ def measured(record: Record) -> Array:
     heights = _heights(times[at], y[at])
     if np.quantile(heights, 0.75) <= SHARP * step or _follows_inputs(record, step):
         return everything
-    return np.isin(np.arange(len(y)), at[heights > step])
+    return np.isin(np.arange(len(y)), at[heights > 2 * step])  # rounding blurs a slighter one
 
 
 def _without(record: Record, real: Array, runs: list[slice]) -> tuple[Record, Array]:
@@ -135,7 +135,7 @@ def _among(fit: Fit, records: tuple[Record, ...], kept: Array) -> Fit:
         held.outputs[:] = numbers[held.outputs]
     unused = {"posterior": prior, "delays": prior.argmax(), "residuals": np.nan, "used": False}
     for name, value in unused.items():
-        rows = np.full((len(kept), *np.shape(value)), value)
+        rows = np.full((len(kept), *getattr(fit, name).shape[1:]), value)
         rows[kept] = getattr(fit, name)
         vars(fit)[name] = rows
     vars(fit).update(records=records, outliers=numbers[fit.outliers])

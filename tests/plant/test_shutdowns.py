@@ -1,4 +1,4 @@
-"""What `fit` leaves out: shutdowns and interpolated outputs. `measured` and `standing` are seams."""
+"""Shutdowns and interpolated outputs. `measured` and `standing` are seams."""
 
 import numpy as np
 import pandas as pd

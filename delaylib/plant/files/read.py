@@ -183,7 +183,7 @@ def read_record(
     if not stamps:
         notes.append("With no time column, rows are taken as evenly spaced and oldest first.")
     units = {name: unit for name, unit in (slow.units | fast.units).items() if name not in stamps}
-    if running not in (*inputs, None):
+    if running and running not in inputs:
         units.pop(running.strip(), None)
     return Record(
         u[:, 0] if len(inputs) == 1 else u,
