@@ -147,6 +147,10 @@ DELAY_SHARE = 1 / 8
 CLOSE_FIT = 0.17
 # In spreads of the output: wide jitter that is not modelled leaves larger innovations.
 POOR_FIT = 0.4
+# The AR(1) coefficient above which what is unexplained is a drift, since jitter looks white.
+WHITE_AR = 0.6
+# The share of a start's delays that moves may yet drop, with their penalty.
+SPARE_DELAYS = 0.5
 # Samples: a response this quick may need free taps, and jitter can blur it beyond recognition.
 QUICK = 12
 # Inputs whose second-best blocks get an EM run, since each run costs in proportion to all.
@@ -181,7 +185,7 @@ FUTILE_NOISE = 1.5
 MISFIT_P = 0.05
 # The share of what jitter or outliers explain that misfit must explain, to displace them.
 MISFIT_SHARE = 0.3
-# Jitter that leaves this share of the innovations of a drift must show where the response moves.
+# Jitter that leaves this share of the innovations must show where the response moves.
 SLIGHT_JITTER = 0.7
 
 # Diagnostics and intervals
@@ -194,6 +198,14 @@ RELATED_P = 1e-5
 KNOTS = (-1.3, -0.45, 0.45, 1.3)
 # Outputs, and later moves of an input, that a residual is compared with.
 NEIGHBOURS = 3
+# The share of the innovations that an input's later moves must show, for a controller to matter.
+FEEDBACK_SHARE = 0.05
+# The share of the outputs that may be set aside as outliers before that is a finding.
+MANY_OUTLIERS = 0.05
+# Time constants that a record must span to show that no much slower lag hides behind a block.
+SEEN_SETTLED = 20
+# The share of an immediate response below which its final value counts as none.
+VANISHING = 0.1
 # Batches of innovations whose means give their long-run variance.
 BATCHES = 30
 # The greatest autocorrelation that a correction of the form (1 + r)/(1 − r) allows for.

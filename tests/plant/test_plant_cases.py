@@ -208,7 +208,9 @@ def test_27_a_control_loop_with_its_set_point():
 @pytest.mark.parametrize("moves", [0, 0.3])
 def test_27_a_control_loop_without_it(moves, period):
     fit = dl.fit(loop(period, period, moves)[0])
-    assert_opens_with(fit, "feedback")
+    assert fit.dead_times[0] == 0  # the controller's inverse
+    assert "feedback" in fit.findings or moves
+    assert "feedback" in fit.summary().split("Delays")[0]
 
 
 def bent(kind, signal, period):

@@ -25,6 +25,15 @@ REMEDIES = {
         "Raise --iterations, or try a simpler model.",
     ),
     "feedback": ("Give the set points.", "Give the set points with --setpoint."),
+    "rival": ("Vary the input between outputs, or add data.",) * 2,
+    "chance": ("Check the columns and the dead time, or leave the model out.",) * 2,
+    "changing": ("Fit the parts of the record apart, or let the nowcast follow the change.",) * 2,
+    "nonlinear": ("Fit a narrower range, or transform the output, as by a logarithm.",) * 2,
+    "correlated": ("Look for a missing input, or average outputs that come close together.",) * 2,
+    "unexplained": ("Give that input a richer model, or vary it more.",) * 2,
+    "outliers": ("Check those outputs: if they are real, the model does not describe them.",) * 2,
+    "held back": ("Look for a change near the end of the record.",) * 2,
+    "unsettled": ("Record until the output levels off, or fit its rate of change.",) * 2,
 }
 
 
@@ -41,7 +50,7 @@ class Finding(NamedTuple):
 def sentences(found: list[Finding]) -> dict[str, str]:
     """The findings by name, each with its remedy."""
     texts = {one.name: [own.text for own in found if own.name == one.name] for one in found}
-    return {name: " ".join([*texts[name], *REMEDIES.get(name, ())[:1]]) for name in texts}
+    return {name: " ".join([*texts[name], REMEDIES[name][0]]) for name in texts}
 
 
 def findings(
@@ -57,6 +66,8 @@ def findings(
 def _in_search(best: Candidate, rival: Array | None) -> Iterator[Finding]:
     if best.stop != "converged":
         yield Finding("unconverged", f"Not converged: {best.reason}.")
+    if (share := best.outliers.mean()) > tuning.MANY_OUTLIERS:
+        yield Finding("outliers", f"{share:.0%} of the outputs are set aside as outliers.")
     if rival is not None:
         text = f"Another response fits nearly as well: θ = {briefly(rival)}."
         yield Finding("rival", text, shift=(rival - best.theta) / math.sqrt(2))
@@ -116,11 +127,19 @@ def _unsettled(best: Candidate) -> Iterator[Finding]:
 
 
 def _feedback(residuals: Residuals) -> Iterator[Finding]:
-    best, names = residuals.best, residuals.best.problem.data.names
-    prompt = ", ".join(names[k] for k in residuals.acting if not best.transfers[k].dead_time)
-    if prompt or residuals.feedback.p_value < tuning.FINDING_P:
-        sign = (
-            f"The response to {prompt} starts at once" if prompt else "Input moves follow the noise"
+    """Whether an input follows the output. A response at lag 0 alone is no evidence of that."""
+    best = residuals.best
+    for column in residuals.acting:
+        one, test = best.transfers[column], residuals.feedback(column)
+        follows = (
+            test.p_value * len(residuals.acting) < tuning.FINDING_P
+            and test.share > tuning.FEEDBACK_SHARE
         )
-        text = "If a controller or an operator moves an input, its gain is not the plant's."
-        yield Finding("feedback", f"{sign}, as under feedback. {text}")
+        # Under a controller that acts at once and integrates, the fit finds its inverse: a response
+        # that explains nearly everything, comes at lag 0, and then vanishes.
+        vanishes = not one.dead_time and abs(one.gain) < tuning.VANISHING * abs(one.b[0])
+        if follows or (vanishes and best.unexplained < tuning.CLOSE_FIT):
+            text = (
+                "moves in answer to the output, as under feedback, so its gain is not the plant's."
+            )
+            yield Finding("feedback", f"{best.problem.data.names[column]} {text}")

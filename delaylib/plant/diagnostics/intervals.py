@@ -1,6 +1,7 @@
 """From the observed information and the findings to standard errors."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,9 +11,10 @@ from delaylib.multirate.loop import State
 from delaylib.multirate.per_input import transfers
 from delaylib.plant import tuning
 from delaylib.plant.diagnostics.findings import Finding, Z
-from delaylib.plant.regression.blocks import Whole
+from delaylib.plant.regression.blocks import Block, Whole, reflections_of
+from delaylib.plant.regression.least_squares import Regression
 from delaylib.plant.regression.penalties import parameter_penalty
-from delaylib.plant.regression.proposals import ALL, lags, propose
+from delaylib.plant.regression.proposals import ALL, best_lag, lags, propose
 from delaylib.plant.search.candidate import Candidate
 from delaylib.plant.search.em import flatten, move_to
 from delaylib.plant.search.problem import REFLECTION
@@ -34,6 +36,7 @@ def uncertainty(outcome: Outcome, findings: list[Finding]) -> Uncertainty:
     searched = sum(min(one.coefficients, 3) + one.poles + 1 for one in best.terms if not one.given)
     independent = best.outputs * (1 - (best.state.noise.correlation or 0))
     factor = best.outputs / max(best.outputs - best.degrees_of_freedom, 1)
+    factor *= 1 + 2 * searched / best.outputs  # for the choice itself, even under white noise
     factor *= 1 + min(2 * searched / independent, 1)
     covariance = _inverse_information(best) * factor * math.prod(one.factor for one in findings)
 
@@ -112,27 +115,63 @@ def _observed(best: Candidate) -> Array:
 
 
 def _choice_variance(outcome: Outcome) -> Array:
-    """What the choice adds to each gain's variance: over families of block, and over the memo."""
+    """What the choice adds to each gain's variance: over other blocks, and over the memo."""
     best, chosen = outcome.best, outcome.asked.model is None
-    variances, blocks = np.zeros(len(best.transfers)), {one.column: one for one in best.blocks}
-    for column in (k for k, one in enumerate(best.transfers) if chosen or not one.model):
-        rest, now = (
-            best.at_likeliest_delays().sampled().beside(best.blocks, column),
-            blocks.get(column),
-        )
-        slowest = max(tuning.DRIFT_SHARE * rest.data.length, 2 * tuning.QUICK)
-        own = [now] if now else [block for _, block in lags(rest, column, slowest)]
-        trials = [*map(rest.fit, own), *propose(rest, column, now, ALL)]
-        gains, errors = np.transpose([rest.gain(trial) for trial in trials])
-        gain, error = (gains[0], errors[0]) if now else (0, 0)
-        spread = _average((gains - gain) ** 2 + errors**2, [trial.score for trial in trials])
-        variances[column] = max(spread - error**2, 0) * len(rest.rows) / best.outputs
+    variances = np.zeros(len(best.transfers))
+    idle = [column for column, one in enumerate(best.transfers) if not one.model]
+    if not (chosen or idle):
+        return variances
+    regression = best.at_likeliest_delays().sampled()
+    # An input that was left out may act after all, with a similar one standing in for it.
+    fitted = regression.beside(best.blocks, -1)
+    every = (*best.blocks, *(best_lag(fitted, column) for column in idle))
+    for column in idle:
+        variances[column] = _hidden_effect(regression.beside(every, column), column)
+    for block in best.blocks if chosen else ():
+        rest, full = (regression.beside(blocks, block.column) for blocks in (best.blocks, every))
+        variances[block.column] = _other_blocks(rest, full, block) + _hidden_lag(rest, block)
+    variances *= len(regression.rows) / best.outputs
     if chosen:
         scores, _, others, _ = zip(*outcome.tried.values(), strict=True)
-        variances += _average(
-            (np.array(others) - [one.gain for one in best.transfers]) ** 2, scores
-        )
+        changes = np.array(others) - [one.gain for one in best.transfers]
+        variances += _average(changes**2, scores)
     return variances
+
+
+def _other_blocks(rest: Regression, full: Regression, block: Block) -> float:
+    """The mean square change of a gain over the families of block, and beside all the inputs."""
+    trials = [rest.fit(block), *propose(rest, block.column, block, ALL)]
+    gains, errors = np.transpose([*map(rest.gain, trials), full.gain(full.fit(block))])
+    *squares, beside_all = (gains - gains[0]) ** 2 + errors**2 - errors[0] ** 2
+    spread = _average(np.array(squares) + errors[0] ** 2, [trial.score for trial in trials])
+    return max(float(spread - errors[0] ** 2), 0) + max(float(beside_all), 0)
+
+
+def _hidden_lag(rest: Regression, block: Block) -> float:
+    """The mean square gain of a lag as slow as the record is long, if the record is short.
+
+    Its prior is half of the block's own gain, so the interval stays finite if nothing is seen.
+    """
+    if rest.data.length > tuning.SEEN_SETTLED * block.duration:
+        return 0.0
+    own = rest.fit(block)
+    prior = (rest.gain(own)[0] / 2) ** 2
+    rest = rest.holding([*rest.held, rest.linearised(block, own.weights[0])])
+    slow = Block(block.column, block.dead_time, 1, reflections_of(math.exp(-1 / rest.data.length)))
+    gain, error = rest.gain(rest.fit(slow))
+    shrink = prior / (prior + error**2)
+    return (shrink * gain) ** 2 + shrink * error**2
+
+
+def _hidden_effect(rest: Regression, column: int) -> float:
+    """The largest mean square gain that one or two poles could have on an input with no effect."""
+    slowest = max(tuning.DRIFT_SHARE * rest.data.length, 2 * tuning.QUICK)
+    blocks = [block for _, block in lags(rest, column, slowest)]
+    blocks += [
+        replace(one, reflections=reflections_of(*[math.tanh(one.reflections[0])] * 2))
+        for one in blocks
+    ]
+    return max(math.hypot(*rest.gain(rest.fit(block))) ** 2 for block in blocks)
 
 
 def _average(values: Array, scores: list[float] | tuple[float, ...]) -> Array:

@@ -1,11 +1,15 @@
 """Jitter and outliers can absorb any misfit. These tests say when that is all that they do."""
 
+import math
+
 import numpy as np
 import scipy
 
 from delaylib.plant import tuning
+from delaylib.plant.regression.least_squares import z_score
 from delaylib.plant.search.candidate import Candidate
 from delaylib.plant.search.em import run_em
+from delaylib.plant.search.moves import with_noise
 from delaylib.plant.search.problem import Problem
 from delaylib.plant.search.residuals import Residuals
 from delaylib.plant.search.score_tests import rank_correlation
@@ -26,7 +30,15 @@ def by_chance(best: Candidate) -> bool:
     return bool(scipy.special.chdtrc(count + best.problem.max_delay, ratio) > tuning.RELATED_P)
 
 
-def absorbs_misfit(best: Candidate, simpler: Candidate) -> bool:
+def plain_to_see(best: Candidate) -> bool:
+    """Whether the jitter is so large, in so close a fit, that no misfit could pass for it."""
+    close = best.unexplained < tuning.CLOSE_FIT and best.outputs > tuning.PLENTY**2 * len(
+        best.theta
+    )
+    return close and best.jitter_variance.mean() > tuning.MISFIT_SHARE * best.response.var()
+
+
+def _absorbs_misfit(best: Candidate, simpler: Candidate) -> bool:
     """Whether a bend or a changing gain explains much of what `best` gains on `simpler`."""
     residuals = Residuals(simpler)
     gained = 1 - (best.innovation_std / simpler.innovation_std) ** 2
@@ -36,14 +48,38 @@ def absorbs_misfit(best: Candidate, simpler: Candidate) -> bool:
     )
 
 
+def _predicts_worse(best: Candidate, simpler: Candidate) -> bool:
+    """Whether its one-step errors, over all the outputs, exceed those of `simpler` beyond chance.
+
+    If the feature is real, both fits estimate the same θ, as in Hausman's test.
+    """
+    sums = []
+    for fit in (best, simpler):
+        errors = fit.shares @ fit.state.residuals
+        errors = (errors - errors.mean())[~fit.problem.data.suspect]
+        sums.append(errors @ errors * (1 - (errors[1:] @ errors[:-1] / (errors @ errors)) ** 2))
+    ratio = best.outputs * math.log(sums[0] / sums[1])
+    return bool(ratio > scipy.special.chdtri(simpler.degrees_of_freedom, tuning.FINDING_P))
+
+
+def false_outliers(best: Candidate, simpler: Candidate) -> bool:
+    """Whether the outliers are the plant's own doing, as floods are a river's."""
+    errors = best.shares @ best.state.residuals
+    # An outlier says nothing of the plant, and so nothing of the next output.
+    lasting = z_score((np.sign(errors[:-1]) * errors[1:])[best.outliers[:-1]]) > tuning.EVIDENCE_Z
+    return lasting or _predicts_worse(best, simpler) or _absorbs_misfit(best, simpler)
+
+
 def false_jitter(best: Candidate, simpler: Candidate) -> bool:
-    """Whether jitter stands in for misfit, for rounding, or for white noise, even on a drift."""
+    """Whether jitter stands in for rounding, for heavy tails, for misfit or for pure noise."""
     rounding = best.problem.grid.resolution**2 * UNIFORM_VARIANCE
     if best.jitter_variance.mean() < rounding < 2 * best.innovation_std**2:
         return True
+    # Real jitter predicts which outputs are noisy: those that come where the response moves.
+    z = rank_correlation(best.jitter_variance, np.abs(Residuals(simpler).innovations))
     slight = best.innovation_std > tuning.SLIGHT_JITTER * simpler.innovation_std
-    if slight and best.state.noise.correlation:
-        sizes = np.abs(Residuals(simpler).innovations)
-        if rank_correlation(best.jitter_variance, sizes) < tuning.EVIDENCE_Z:
-            return True
-    return absorbs_misfit(best, simpler) or by_chance(best)
+    if slight and z < (tuning.EVIDENCE_Z if best.state.noise.correlation else tuning.TRY_Z):
+        return True
+    # It must also beat heavy tails, whatever noise was asked for.
+    robust = with_noise(simpler, outliers=tuning.NEW_NOISE["outliers"]).run(best.score)
+    return robust.score < best.score or _absorbs_misfit(best, simpler) or by_chance(best)

@@ -84,13 +84,13 @@ class Residuals:
         sums = np.convolve(self._clipped, np.ones(batch), "valid")
         return float(max(sums.var() / batch / self._clipped.var(), 1))
 
-    def test(self, features: Array) -> Test:
-        """Do these (features, outputs) explain the residuals, beyond what the model could?
+    def test(self, features: Array, *beside: Array) -> Test:
+        """Do these (features, outputs) explain the residuals, beyond the model and `beside`?
 
         The score test takes its variance from the data, so heavy or uneven noise cannot fool it.
         """
-        raw = np.concatenate([np.ones_like(self.x)[None], self.parts, features])
-        white, known = self._regression.whiten(raw), 1 + len(self.parts)
+        raw = np.concatenate([np.ones_like(self.x)[None], self.parts, *beside, features])
+        white, known = self._regression.whiten(raw), len(raw) - len(features)
         scale = np.linalg.norm(white, axis=1, keepdims=True) + tuning.TINY
         overlap = _solve((white := white / scale)[:known], white[known:].T)
         white, raw = (one[known:] - overlap.T @ one[:known] for one in (white, raw / scale))
@@ -115,13 +115,15 @@ class Residuals:
         clock = np.linspace(-2, 2, len(self.x))
         return self.test(np.concatenate([self.x * (clock > [[-1], [0], [1]]), self.parts * clock]))
 
-    @cached_property
-    def feedback(self) -> Test:
-        """Later moves of an input, which only a controller could have taken from the noise."""
-        data = self.best.problem.data
-        later = data.times + np.arange(tuning.NEIGHBOURS + 1)[:, None]
-        moves = np.diff(data.inputs.take(later, axis=1, mode="clip"), axis=1)
-        return self.test(moves.reshape(-1, len(self.x)))
+    def feedback(self, column: int) -> Test:
+        """Later moves of an input, beyond what the earlier moves of all inputs foretell (Granger).
+
+        Only a controller could have taken them from the noise.
+        """
+        data, count = self.best.problem.data, tuning.NEIGHBOURS
+        near = data.inputs.take(data.times + np.arange(-count, count + 1)[:, None], 1, mode="clip")
+        moves = np.diff(near, axis=1)
+        return self.test(moves[column, count:], moves[self.acting, :count].reshape(-1, len(self.x)))
 
     @cached_property
     def correlation(self) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from delaylib.plant.search import moves
 from delaylib.plant.search.asked import NOISES, Asked
 from delaylib.plant.search.candidate import Candidate, Structure
 from delaylib.plant.search.em import run_em
-from delaylib.plant.search.misfit import absorbs_misfit, false_jitter
+from delaylib.plant.search.misfit import false_jitter, false_outliers, plain_to_see
 from delaylib.plant.search.problem import Problem
 from delaylib.plant.search.restarts import restarted
 from delaylib.plant.search.starts import Proposal, given_model, proposed_model, starts
@@ -86,9 +86,12 @@ class Search:
             noise = replace(noise, outliers=tuning.NEW_NOISE["outliers"])
         noise = replace(noise, std=min(noise.std, proposal.data.spread))
         jitter = Uniform if self.asked.delays == "uniform" else Independent
-        best, begun = None, set()
+        best: Candidate | None = None
+        begun = set()
         for terms, max_delay, unexplained in starts(self.asked, proposal.data):
-            if best and best.unexplained < unexplained:
+            # Jitter that is not modelled looks like white noise, so it cannot hide in a drift.
+            drifts = best and (best.state.noise.correlation or 0) > tuning.WHITE_AR
+            if best and best.unexplained * (not drifts) < unexplained:
                 continue
             if (key := (terms(proposal, max_delay), max_delay)) in begun:
                 continue
@@ -96,27 +99,38 @@ class Search:
             if best and self.asked.noise == "auto":  # jitter hides a drift from the regression
                 noise = replace(noise, correlation=best.state.noise.correlation)
             problem = Problem(proposal.data, *key)
-            fit = self.note(restarted(run_em(problem, problem.begin_blind(noise, jitter))))
-            if self.asked.delays == "markov":
-                fit = self.note(moves.stay(fit)._replace(jitter=Markov).run())
+            fit = self.note(run_em(problem, problem.begin_blind(noise, jitter)))
             # Moves will drop its spare delays, and may give it the noise that others have found.
             alike = min(one.score for key, one in self.memo.items() if key[1].noise == noise.name)
-            margin = tuning.PRUNING_MARGIN + parameter_penalty(max_delay, fit.outputs)
-            if not best or fit.score < alike + margin:
-                best = min(filter(None, [best, self.improve(fit)]), key=by_score)
+            if (
+                fit.score
+                > alike
+                + tuning.PRUNING_MARGIN
+                + parameter_penalty(max_delay, fit.outputs) * tuning.SPARE_DELAYS
+            ):
+                continue
+            fit = restarted(fit)
+            if self.asked.delays == "markov":
+                fit = moves.stay(fit)._replace(jitter=Markov).run()
+            fit = self.improve(fit, for_jitter=bool(best and not self.asked.model))
+            best = min(best or fit, fit, key=by_score)
         assert best
         return best
 
-    def improve(self, best: Candidate) -> Candidate:
-        """Take the first move that lowers the score, until there is none."""
+    def improve(self, best: Candidate, for_jitter: bool = False) -> Candidate:
+        """Take the first move that lowers the score, until there is none.
+
+        A start that is made `for_jitter` ends once that is gone, since another has been there.
+        """
         self.note(best)
-        while True:
+        while best.problem.max_delay or not for_jitter:
             neighbours = (move for kind in moves.MOVES for move in kind(best, self.asked))
             fits = (self.note(m.run(best.score), best.score) for m in neighbours if self._is_new(m))
             better = next((one for one in fits if one.score < best.score - tuning.SAME_SCORE), None)
             if not better:
-                return best
+                break
             best = better
+        return best
 
     def _is_new(self, move: moves.Move) -> bool:
         """Whether it is allowed, and untried or tried only from a much worse fit."""
@@ -145,15 +159,15 @@ class Search:
         return best if data is best.problem.data else moves.stay(best)._replace(data=data).run()
 
     def without_false_features(self, best: Candidate) -> Candidate:
-        """Exclude jitter or outliers that only absorb misfit, and search on without them."""
-        if self.asked.delays == "auto" and best.problem.max_delay:
+        """Exclude jitter or outliers that do not earn their place, and search on without them."""
+        if self.asked.delays == "auto" and best.problem.max_delay and not plain_to_see(best):
             simpler = self.note(moves.without_jitter(best).run())
             if false_jitter(best, simpler):
                 return self._exclude("jitter", simpler)
         gross = (best.problem.data.suspect & best.outliers).any()
         if self.asked.noise == "auto" and best.state.noise.outliers and not gross:
             simpler = self.note(moves.with_noise(best, outliers=None).run())
-            if absorbs_misfit(best, simpler):
+            if false_outliers(best, simpler):
                 return self._exclude("outliers", simpler)
         return best
 

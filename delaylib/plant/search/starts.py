@@ -122,12 +122,11 @@ WITHOUT_A_MODEL = (
 
 def starts(asked: Asked, data: Data) -> Iterator[Start]:
     """The table, with the delay ranges that the user allows."""
-    for start in WITH_A_MODEL if asked.model else WITHOUT_A_MODEL:
+    widest = asked.widest(data)
+    for start in WITH_A_MODEL if asked.model else WITHOUT_A_MODEL[: None if widest else 1]:
         if start.max_delay:
-            yield start._replace(
-                max_delay=asked.max_delay or min(start.max_delay, asked.widest(data))
-            )
-        elif asked.delays == "auto":
+            yield start._replace(max_delay=asked.max_delay or min(start.max_delay, widest))
+        elif asked.delays == "auto" or not widest:
             yield start
 
 
