@@ -1,6 +1,7 @@
 """How right the default `fit` is on the paper's own model."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -20,6 +21,10 @@ HARD = {
 }
 
 
+def held_input(hold, rng):
+    return rng.normal(size=800).repeat(hold)[:800]
+
+
 def run():
     for name, example in {"Example 1": EXAMPLE1, "Example 2": EXAMPLE2}.items():
         given = study(example, example.model, example.max_delay, seeds=400)
@@ -29,7 +34,7 @@ def run():
             f"{name}: median error, against known delays", text, "≤ 1.25 times", ratio <= 1.25
         )
         free = study(example)
-        text = f"{count(free.structure)}; {free.seconds.median():.2f} s"
+        text = f"{count(free.structure)}; {free.seconds.median():.2f} s of CPU"
         text += f", at worst {free.seconds.max():.1f} s"
         met = free.structure.mean() >= 0.9 and free.seconds.max() < 3
         yield row(f"{name}, nothing given: right order and delay range", text, "≥ 90%, < 3 s", met)
@@ -50,13 +55,7 @@ def run():
     none = study(replace(EXAMPLE1, max_delay=0), dl.FIR(6), 3).delay_law == "none"
     yield row("No jitter, `max_delay=3`: none reported", count(none), "≥ 95%", none.mean() >= 0.95)
     for hold in (2, 3, 5, 4):
-        steps = study(
-            EXAMPLE1,
-            dl.FIR(6),
-            3,
-            seeds=100,
-            u=lambda rng, n=hold: rng.normal(size=800).repeat(n)[:800],
-        )
+        steps = study(EXAMPLE1, dl.FIR(6), 3, seeds=100, u=partial(held_input, hold))
         right, what = (
             (steps.refused, "refused") if hold == 4 else (steps.error < 0.15, "error below 0.15")
         )

@@ -1,12 +1,14 @@
 """`nowcast` on made plants that change after they were fitted."""
 
+from functools import partial
+
 import numpy as np
 from scipy.signal import lfilter
 
 import delaylib as dl
 from benchmarks import made
 from benchmarks.field import Case
-from benchmarks.measure import row
+from benchmarks.measure import each, row
 from benchmarks.studies import FIRST_SEED
 
 SEEDS = range(FIRST_SEED + 50_000, FIRST_SEED + 50_010)
@@ -97,9 +99,13 @@ def rows(noise, change, error, outputs, quantity):
         yield row(bands, covered, "≥ 90%, ≥ 85%", outputs >= 0.9 and quantity >= 0.85)
 
 
+def every_change(noise, seed):
+    fit = dl.fit(plant(seed, noise).record)
+    return [scores(fit, plant(seed, noise, change)) for change in CHANGES]
+
+
 def run():
     for noise in DRIFTS:
-        fits = {seed: dl.fit(plant(seed, noise).record) for seed in SEEDS}
-        for change in CHANGES:
-            results = [scores(fit, plant(seed, noise, change)) for seed, fit in fits.items()]
-            yield from rows(noise, change, *np.median(results, axis=0))
+        medians = np.median(each(partial(every_change, noise), SEEDS), axis=0)
+        for change, results in zip(CHANGES, medians, strict=True):
+            yield from rows(noise, change, *results)

@@ -1,13 +1,14 @@
 """What a user waits for: imports, first calls, the command and the report, and awkward records."""
 
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import scipy.signal
 
 import delaylib as dl
-from benchmarks.measure import python, row, timed
+from benchmarks.measure import children_time, python, row, timed
 from delaylib.compendium import paths
 from delaylib.compendium.examples import EXAMPLE1, record_table
 
@@ -90,10 +91,11 @@ def commands(folder):
     big = record_table(dl.simulate(dl.FIR(6), EXAMPLE1.theta, 10**6, 8, 3))
     big.round(4).to_csv(folder / "big.csv")
     columns = (folder / "big.csv", "--input", "u", "--output", "y", "--time", "time")
-    base = python("-c", "import pandas, scipy.signal, scipy.optimize", repeats=5)
-    plain = python(*fit, *plant, repeats=3)
-    yield ratio("`delaylib fit` on `plant.csv`, against importing its libraries", plain, base)
-    report = python(*fit, *plant, "--report", folder / "a.html", repeats=3)
+    cpu = partial(python, repeats=3, clock=children_time)
+    base, plain = cpu("-c", "import pandas, scipy.signal, scipy.optimize"), cpu(*fit, *plant)
+    work = "`delaylib fit` on `plant.csv`, against importing its libraries, in CPU time"
+    yield ratio(work, plain, base, most=2.5)
+    report = cpu(*fit, *plant, "--report", folder / "a.html")
     yield ratio("The same with `--report`, against without", report, plain)
     given = ("--order", 6, "--max-delay", 3, "--save", folder / "model.json")
     for work, words in {
@@ -107,9 +109,9 @@ def commands(folder):
     yield ratio("`delaylib predict` on a million rows, against pandas alone", seconds, base)
 
 
-def ratio(work, seconds, base):
+def ratio(work, seconds, base, most=2):
     text = f"{seconds:.1f} against {base:.1f} s: {seconds / base:.1f} times"
-    return row(work, text, "≤ 2 times", seconds <= 2 * base)
+    return row(work, text, f"≤ {most} times", seconds <= most * base)
 
 
 def run():

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 import delaylib as dl
-from benchmarks.measure import row, timed
+from benchmarks.measure import cpu_timed, each, row
 from benchmarks.studies import FIRST_SEED
 
 SEEDS = range(FIRST_SEED + 10_000, FIRST_SEED + 10_040)
@@ -125,14 +125,16 @@ def attempt(record):
         return None
 
 
+def result(family, seed):
+    made = family(seed)
+    seconds, fit = cpu_timed(partial(attempt, made.record))
+    return error(fit, made.fresh_u, made.truth), seconds, fit is None
+
+
 def run():
     for name, family in FAMILIES.items():
-        results = []
-        for made in map(family, SEEDS):
-            seconds, fit = timed(partial(attempt, made.record))
-            results.append((error(fit, made.fresh_u, made.truth), seconds, fit is None))
-        errors, seconds, refused = np.transpose(results)
-        median = np.median(errors)
+        errors, seconds, refused = np.transpose(each(partial(result, family), SEEDS))
+        median, target = np.median(errors), family.keywords["target"]
         text = f"{median:.3f}, at worst {errors.max():.2f}; {refused.sum():.0f} of {len(SEEDS)}"
-        text += f" refused; {np.median(seconds):.1f} s"
-        yield row(f"{name}: median error", text, f"≤ {made.target}", median <= made.target)
+        text += f" refused; {np.median(seconds):.1f} s of CPU"
+        yield row(f"{name}: median error", text, f"≤ {target}", median <= target)

@@ -46,9 +46,9 @@ def timed(call, repeats=1, clock=time.perf_counter):
     return min(times), result
 
 
-def cpu_timed(call):
-    """The CPU seconds of a call, which leave out the wait for a busy core, and its result."""
-    return timed(call, clock=time.process_time)
+def cpu_timed(call, repeats=1):
+    """The same in CPU seconds, which leave out the wait for a busy core."""
+    return timed(call, repeats, clock=time.process_time)
 
 
 def warm_up():
@@ -76,8 +76,14 @@ def peak_megabytes(call):
     return peak / 1e6
 
 
-def python(*arguments, repeats=1, **environment):
+def children_time():
+    """The CPU seconds of the processes that this one has started and seen end."""
+    times = os.times()
+    return times.children_user + times.children_system
+
+
+def python(*arguments, repeats=1, clock=time.perf_counter, **environment):
     """The seconds that a new Python process takes."""
     command, environment = [sys.executable, *map(str, arguments)], os.environ | environment
     options = {"env": environment, "check": True, "capture_output": True}
-    return timed(lambda: subprocess.run(command, **options), repeats)[0]
+    return timed(lambda: subprocess.run(command, **options), repeats, clock)[0]

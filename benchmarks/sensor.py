@@ -14,7 +14,7 @@ from scipy.stats import gmean
 import delaylib as dl
 from benchmarks import campaign, field, made, public
 from benchmarks.field import Z, held, rms
-from benchmarks.measure import row, timed
+from benchmarks.measure import each, row, timed
 from benchmarks.studies import FIRST_SEED, count
 
 SEEDS = range(FIRST_SEED + 30_000, FIRST_SEED + 30_030)
@@ -85,7 +85,7 @@ def sound(name, shares):
     return row(f"{name}: rows that are `ok`", text, "≥ 95%", mean >= 0.95)
 
 
-def made_plant(seed, memory, stay):
+def made_plant(memory, stay, seed):
     """On the next record: the bands' coverage, the error over the oracle's, and the share `ok`."""
     rng = np.random.default_rng(seed)
     responses = [made.lag(rng, rng.integers(1, 10)) for _ in range(2)]
@@ -102,7 +102,7 @@ def made_plant(seed, memory, stay):
 
 def made_plants():
     for name, laws in LAWS.items():
-        *results, ok = np.transpose([made_plant(seed, *laws) for seed in SEEDS])
+        *results, ok = np.transpose(each(partial(made_plant, *laws), SEEDS))
         *covered, ratio = np.mean(results, axis=1)
         text = f"{covered[0]:.1%} of the quantity, {covered[1]:.1%} of the outputs"
         met = all(0.92 <= share <= 0.98 for share in covered)
@@ -111,12 +111,15 @@ def made_plants():
         yield sound("The same", ok)
 
 
+def awkward_plant(seed):
+    """It is replayed on the record that it was fitted on. A refusal leaves nothing to replay."""
+    record, _, description = campaign.plant(seed)
+    if any(word in description for word in AWKWARD) and (fit := made.attempt(record)):
+        return description, share_ok(fit.nowcast(record))
+
+
 def awkward_plants():
-    """Each is replayed on the record that it was fitted on. A refusal leaves nothing to replay."""
-    shares = []
-    for record, _, description in map(campaign.plant, AWKWARD_SEEDS):
-        if any(word in description for word in AWKWARD) and (fit := made.attempt(record)):
-            shares.append((description, share_ok(fit.nowcast(record))))
+    shares = list(filter(None, each(awkward_plant, AWKWARD_SEEDS)))
     for word, name in AWKWARD.items():
         yield sound(f"Random plants with {name}", [ok for text, ok in shares if word in text])
 

@@ -1,15 +1,17 @@
 """How right the default `fit` is under bursts, outliers and drifting noise."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 import delaylib as dl
-from benchmarks.measure import gas_furnace, measurements, row, timed
+from benchmarks.measure import cpu_timed, each, gas_furnace, measurements, row
 from benchmarks.studies import FIRST_SEED, count, gain, study
 from delaylib.compendium.examples import EXAMPLE1
 
 GIVEN = (dl.FIR(6), 3)
+FURNACE = dl.OutputError(3, 1, dead_time=3)
 
 
 def coverage(work, results, least):
@@ -22,24 +24,22 @@ def coverage(work, results, least):
     )
 
 
+def costs(seed):
+    """The least CPU seconds of three, with the distributions chosen and with them fixed."""
+    record = EXAMPLE1.simulate(seed).record
+    fixed = {"delays": "learned", "noise": "gaussian"}
+    return [cpu_timed(partial(dl.fit, record, *GIVEN, **options), 3)[0] for options in ({}, fixed)]
+
+
 def simulated():
     clean, dirty = study(EXAMPLE1, *GIVEN), study(EXAMPLE1, *GIVEN, outlier_probability=0.05)
     simple = (clean.delay_law == "learned") & (clean.noise_law == "gaussian")
     yield row(
         "Clean Example 1: simple distributions kept", count(simple), "≥ 95%", simple.mean() >= 0.95
     )
-    records = [EXAMPLE1.simulate(FIRST_SEED + k).record for k in range(100)]
-    checked, bare = (
-        timed(
-            lambda distributions=distributions: [
-                dl.fit(record, *GIVEN, **distributions) for record in records
-            ],
-            3,
-        )[0]
-        for distributions in ({}, {"delays": "learned", "noise": "gaussian"})
-    )
+    checked, bare = np.sum(each(costs, range(FIRST_SEED, FIRST_SEED + 100)), axis=0)
     yield row(
-        "The same: time, against fixed distributions",
+        "The same: CPU time, against fixed distributions",
         f"{checked / bare:.2f} times",
         "≤ 2 times",
         checked <= 2 * bare,
@@ -74,20 +74,22 @@ def simulated():
     )
 
 
+def imposed(whole, undisturbed, seed):
+    """Whether delays imposed on the furnace are found, and leave its gain within 10%."""
+    times = np.arange(4, 296, 2)
+    late = whole.y[times - np.random.default_rng(seed).integers(5, size=len(times))]
+    try:
+        fit = dl.fit(dl.Record(whole.u, late, times), FURNACE, 4)
+    except dl.AmbiguousError:
+        return False
+    return fit.delay_law in ("learned", "markov") and abs(gain(fit) / undisturbed - 1) < 0.1
+
+
 def furnace(whole):
-    model, times = dl.OutputError(3, 1, dead_time=3), np.arange(4, 296, 2)
-    law = dl.fit(dl.Record(whole.u[:150], whole.y[:150], whole.times[:150]), model, 4).delay_law
+    law = dl.fit(dl.Record(whole.u[:150], whole.y[:150], whole.times[:150]), FURNACE, 4).delay_law
     yield row("Gas furnace, first 150 rows: jitter", law, "none", law == "none")
-    undisturbed, right = gain(dl.fit(whole, model, 0)), []
-    for seed in range(FIRST_SEED, FIRST_SEED + 100):
-        late = whole.y[times - np.random.default_rng(seed).integers(5, size=len(times))]
-        try:
-            fit = dl.fit(dl.Record(whole.u, late, times), model, 4)
-            right.append(
-                fit.delay_law in ("learned", "markov") and abs(gain(fit) / undisturbed - 1) < 0.1
-            )
-        except dl.AmbiguousError:
-            right.append(False)
+    undisturbed = gain(dl.fit(whole, FURNACE, 0))
+    right = each(partial(imposed, whole, undisturbed), range(FIRST_SEED, FIRST_SEED + 100))
     yield row(
         "Gas furnace, delays imposed: jitter found, gain within 10%",
         count(right),
@@ -104,7 +106,7 @@ def run():
             replace(EXAMPLE1, length=4 * len(delays)), dl.FIR(6), 30, seeds=100, delays=delays
         )
         error, rate, seconds = real.error.max(), real.rate.min(), real.seconds.max()
-        text = f"error {error:.3f}, {rate:.1%} of delays right, {seconds:.1f} s"
+        text = f"error {error:.3f}, {rate:.1%} of delays right, {seconds:.1f} s of CPU"
         met = error < 0.02 and rate >= 0.94 and seconds < 5
         yield row(
             "Real 5G delays, `max_delay=30`: worst of 100 seeds", text, "< 0.02, ≥ 94%, < 5 s", met
