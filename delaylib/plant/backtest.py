@@ -1,5 +1,6 @@
 """`backtest`: would this soft sensor have done better than what needs no model?"""
 
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -8,11 +9,12 @@ import numpy as np
 from delaylib.checks import InputError
 from delaylib.multirate.record import Record
 from delaylib.plant.fit import fit
-from delaylib.plant.replay import Backtest, replay
-from delaylib.plant.tuning import FEWEST_HELD_BACK
+from delaylib.plant.replay import Backtest, replays
 
 
-def backtest(record: Record, split: float = 0.5, **options: Any) -> Backtest:
+def backtest(
+    record: Record, split: float = 0.5, *, setpoints: Any = None, **options: Any
+) -> Backtest:
     """Fit on the first share of the outputs, and replay the rest as if they were arriving.
 
     Each later output is predicted before it comes, by the nowcast and by three simpler methods.
@@ -24,9 +26,10 @@ def backtest(record: Record, split: float = 0.5, **options: Any) -> Backtest:
         One unbroken record, with N outputs. A list has no order in time, and is refused.
     split : float, default 0.5
         The share of the outputs to fit on. The fit sees no sample from the next output's on.
+    setpoints : array_like, shape (L,) or (L, k), optional
+        As in `fit`, with a row for each sample of the whole record. They are cut with it.
     **options
-        Any other arguments of `fit`, by name. `setpoints` has a row for each sample of the whole
-        record, and is cut with it.
+        Any other arguments of `fit`, by name.
 
     Returns
     -------
@@ -54,15 +57,8 @@ def backtest(record: Record, split: float = 0.5, **options: Any) -> Backtest:
         raise ValueError(f"record is a {type(record).__name__}; backtest one Record at a time")
     if not (isinstance(split, Real) and 0 < split < 1):
         raise InputError(f"is {split!r}", "give a share between 0 and 1", argument="split")
-    count = len(record.y)
-    end = int(record.times[int(split * count)]) if count else 0
-    first = int(np.searchsorted(record.times, end))  # outputs of one sample stay together
-    if min(first, count - first) < FEWEST_HELD_BACK:
-        cause = f"leaves too few outputs: {first} to fit on and {count - first} to replay"
-        raise InputError(cause, f"each part needs at least {FEWEST_HELD_BACK}", argument="split")
-    if (setpoints := options.get("setpoints")) is not None:
-        if np.shape(setpoints)[:1] != record.u.shape[:1]:
-            raise ValueError(f"setpoints must have a row for each of u's {len(record.u)}")
-        options["setpoints"] = np.asarray(setpoints)[:end]
-    early = record.between(stop=end if record.stamps is None else record.stamps[end])
-    return replay(fit(early, **options), record, first)
+    if setpoints is not None and np.shape(setpoints)[:1] != record.u.shape[:1]:
+        raise ValueError(f"setpoints must have a row for each of u's {len(record.u)}")
+    return replays(
+        partial(fit, **options), [record], split, None if setpoints is None else [setpoints]
+    )[0]

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import scipy
 
-from delaylib.checks import Array
+from delaylib.checks import Array, InputError
+from delaylib.multirate.output_error import settle
+from delaylib.plant.sensor.nowcast import _padded
+from delaylib.plant.tuning import FEWEST_HELD_BACK
 
 if TYPE_CHECKING:
     from delaylib.multirate.record import Record
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 WILD = 2.0  # spans of the middle 90% of the earlier outputs: 6.6 σ from their median, if Gaussian
 NO_GAIN = 0.95  # a ratio of two errors above this is not worth the upkeep of a model
 ENOUGH = 30  # outputs; with fewer, chance moves an error by more than an eighth
+FADED = 3  # time constants, after which 5% is left of how a record began
 WEIGHTS = 0.5 ** np.arange(8)  # of the newest output in a moving average; 1 is the last value
 
 
@@ -35,7 +38,8 @@ class Backtest:
     nowcast : Nowcast
         Its estimate over the whole record.
     outputs : ndarray of int, shape (n,)
-        The numbers of the later outputs that are scored. Gross errors are left out.
+        The numbers of the later outputs that are scored. Gross errors are left out, and so are
+        results beyond a limit.
     predictions : dict of str to ndarray, shape (n,)
         Those outputs, as each method of `table` predicted them, in the output's units.
     without_model : float
@@ -60,7 +64,7 @@ class Backtest:
     def rmse(self) -> dict[str, float]:
         """Each method's root mean square error, in the output's units."""
         y = self.nowcast.record.y[self.outputs]
-        return {name: _rms(y - one) for name, one in self.predictions.items()}
+        return {name: rms(y - one) for name, one in self.predictions.items()}
 
     @property
     def coverage(self) -> float:
@@ -93,7 +97,9 @@ class Backtest:
         yield f"The nowcast's 95% band held {self.coverage:.0%} of the outputs."
         first = len(self.fit.used)
         yield f"The fit had the first {first:,} outputs, and {scored:,} later ones are scored."
-        if wild := len(now.expected) - first - scored:
+        if limits := np.count_nonzero(now.record.censored[first:]):
+            yield f"{limits:,} more are left out for every method, as results beyond a limit."
+        if wild := len(now.expected) - first - scored - limits:
             yield f"{wild:,} more are left out for every method, as gross errors."
         yield from (f"In the whole record: {note}" for note in now.notes)
 
@@ -144,28 +150,61 @@ class Backtest:
         return self.summary()
 
 
-def _rms(errors: Array) -> float:
+def rms(errors: Array) -> float:
     return float(np.sqrt(np.mean(errors**2)))
 
 
-def replay(fit: Fit, record: Record, first: int) -> Backtest:
-    """Score the outputs from number `first` on. `fit` must have seen only those before."""
+def replays(
+    fit: Callable[..., Fit], records: Sequence[Record], split: float, setpoints: Any
+) -> dict[int, Backtest]:
+    """Fit on the first share of all the outputs, and replay each record that has later ones.
+
+    `setpoints` is None, or has an array for each record. The keys of the result are the numbers of
+    the records' first outputs.
+    """
+    *starts, count = np.cumsum([0] + [len(one.y) for one in records])
+    k = int(np.searchsorted(starts, int(split * count), "right")) - 1
+    record = records[k]
+    end = int(record.times[int(split * count) - starts[k]]) if count else 0
+    first = int(np.searchsorted(record.times, end))  # outputs of one sample stay together
+    if min(fitted := starts[k] + first, count - fitted) < FEWEST_HELD_BACK:
+        cause = f"leaves too few outputs: {fitted} to fit on and {count - fitted} to replay"
+        raise InputError(cause, f"each part needs at least {FEWEST_HELD_BACK}", argument="split")
+    stop = end if record.stamps is None else record.stamps[end]
+    early = [*records[:k], record.between(stop=stop)] if first else records[:k]
+    cut = setpoints and [
+        np.asarray(r)[: len(one.u)] for r, one in zip(setpoints, early, strict=False)
+    ]
+    found = fit(early, setpoints=cut)
+    # A record that the fit has not seen is scored once its unknown past has faded.
+    memory = found.model.reach + FADED * max((one.slowest for one in found.transfers), default=0)
+    firsts = [int(np.sum(one.times < memory * (not one.at_rest))) or 1 for one in records[k:]]
+    later = zip(starts[k:], records[k:], [first or firsts[0], *firsts[1:]], strict=True)
+    return {start: _replay(found, one, n) for start, one, n in later if n < len(one.y)}
+
+
+def _replay(fit: Fit, record: Record, first: int) -> Backtest:
+    """Score the outputs from number `first` on, which `fit` must not have seen."""
     now, shares = fit.nowcast(record), fit.delay_probabilities
     # One typing error would outweigh all else, and spoil the rivals' next prediction. But the
     # nowcast must not choose its own test, so what it sets aside counts unless it is also wild.
-    low, middle, high = np.quantile(record.y[:first], [0.05, 0.5, 0.95])
-    kept = np.flatnonzero(now.accepted | (abs(record.y - middle) <= WILD * (high - low)))
-    y, later = record.y[kept], np.flatnonzero(kept >= first)
+    earlier = np.concatenate([one.y for one in fit.records])
+    low, middle, high = np.quantile(earlier, [0.05, 0.5, 0.95])
+    sound = now.accepted | (abs(record.y - middle) <= WILD * (high - low))
+    kept = np.flatnonzero(sound & (record.censored == 0))
+    y, later = record.y[kept], 1 + np.flatnonzero(kept[1:] >= first)  # each needs a last value
     if not len(later):
-        raise ValueError("every later output is a gross error; check the end of the record")
-    drawn = (record.times[kept, None] - np.arange(len(shares))).clip(0)
-    simulated = fit.predict(record)[drawn] @ shares
+        cause = "every later output is a gross error or beyond a limit"
+        raise ValueError(f"{cause}; check the end of the record")
+    x = fit._respond(fit.theta, _padded(fit, now.record)) + fit.offset
+    drawn = record.times[kept, None] + len(x) - len(record.u) - np.arange(len(shares))
+    simulated = x[drawn.clip(0)] @ shares
     predictions = {
         "nowcast": now.expected[kept[later]],
         "simulation": simulated[later],
         "bias update": simulated[later] + (y - simulated)[later - 1],
         "last value": y[later - 1],
     }
-    averages = (middle + scipy.signal.lfilter([0, w], [1, w - 1], y - middle) for w in WEIGHTS)
-    without_model = min(_rms((y - one)[later]) for one in averages)
+    averages = (middle + settle(np.array([1, w - 1]), w * (y - middle), 0.0) for w in WEIGHTS)
+    without_model = min(rms(y[later] - one[later - 1]) for one in averages)
     return Backtest(fit, now, kept[later], predictions, without_model)

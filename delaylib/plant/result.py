@@ -1,5 +1,7 @@
 """The result of `fit`: a soft sensor, with the records that it was fitted to."""
 
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -15,6 +17,7 @@ from delaylib.plant.diagnostics.findings import Finding, findings, sentences
 from delaylib.plant.diagnostics.held_back import Validation, held_back
 from delaylib.plant.diagnostics.intervals import Uncertainty, uncertainty
 from delaylib.plant.display.summary import summarise_fit
+from delaylib.plant.replay import replays
 from delaylib.plant.search.asked import Asked
 from delaylib.plant.search.search import Outcome
 from delaylib.plant.sensor.export import plain
@@ -43,8 +46,8 @@ class Comparison(NamedTuple):
 class Fit(SoftSensor):
     """What `fit` returns: a `SoftSensor`, with its records and what they showed.
 
-    The standard errors, the findings and the advice are computed when they are first read. N is
-    the number of outputs that were given, in all the records together.
+    The standard errors, the findings, the advice and the summary's check are computed when they
+    are first read. N is the number of outputs that were given, in all the records together.
 
     Attributes
     ----------
@@ -67,11 +70,13 @@ class Fit(SoftSensor):
     rival : ndarray or None
         A somewhat different θ that fits nearly as well, if one was found.
     patches : frozenset of str
-        "jitter" or "outliers", if they were excluded because they only absorbed misfit.
+        "jitter" or "outliers", if they were excluded because they only absorbed misfit, or did
+        not predict the outputs better.
     records : tuple of Record
         The data.
-    outcome, setpoints : object
-        What the search found, and whether set points were given. Only `fit` supplies these.
+    outcome, setpoints, refit : object
+        What the search found; each record's set points, or None; and `fit` with its other
+        arguments. Only `fit` supplies these.
     asked : named tuple
         The arguments `model`, `max_delay`, `delays` and `noise`, as they were given.
 
@@ -99,10 +104,16 @@ class Fit(SoftSensor):
     records: tuple[Record, ...]
     asked: Asked
     _outcome: Outcome
-    _setpoints: bool
+    _setpoints: list[Array] | None
+    _refit: Callable[..., "Fit"]
 
     def __init__(
-        self, outcome: Outcome, records: tuple[Record, ...], rival: Array | None, setpoints: bool
+        self,
+        outcome: Outcome,
+        records: tuple[Record, ...],
+        rival: Array | None,
+        setpoints: Any,
+        refit: Callable[..., "Fit"],
     ) -> None:
         best, problem, state = outcome.best, outcome.best.problem, outcome.best.state
         used, size = problem.data.used, problem.max_delay + 1
@@ -135,7 +146,8 @@ class Fit(SoftSensor):
             records=records,
             asked=outcome.asked,
             _outcome=outcome,
-            _setpoints=setpoints,
+            _setpoints=None if setpoints is None else [np.array(one) for one in setpoints],
+            _refit=refit,
         )
 
     @cached_property
@@ -145,8 +157,29 @@ class Fit(SoftSensor):
 
     @cached_property
     @one_thread()
+    def _check(self) -> tuple[Array, Array, dict[str, Array]] | str:
+        """The last quarter's numbers, outputs and predictions in a backtest; or why it has none."""
+        if not self._small and (held := self.validation):  # a nowcast would need the covariance
+            return held.outputs, held.measured, {"simulation": held.simulated}
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                tests = replays(self._refit, self.records, 1 - tuning.HELD_BACK, self._setpoints)
+        except ValueError as error:
+            if getattr(error, "argument", "") != "split":
+                cause = getattr(error, "cause", error)
+                return f"There is no check, as a backtest of the last quarter is refused: {cause}."
+            tests = {}
+        numbers = np.array([start + n for start, one in tests.items() for n in one.outputs])
+        if len(numbers) < tuning.FEWEST_HELD_BACK:
+            return "There are too few outputs to hold some back."
+        parts = [one.predictions for one in tests.values()]
+        predictions = {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
+        return numbers, np.concatenate([one.y for one in self.records])[numbers], predictions
+
+    @cached_property
+    @one_thread()
     def _findings(self) -> list[Finding]:
-        return findings(self._outcome.best, self.rival, self._held_back, self._setpoints)
+        return findings(self._outcome.best, self.rival, self._held_back, bool(self._setpoints))
 
     @cached_property
     @one_thread()
@@ -180,7 +213,10 @@ class Fit(SoftSensor):
 
     @property
     def validation(self) -> Validation | None:
-        """The last quarter of the outputs, simulated from a fit to the rest; None if too few."""
+        """The last quarter of the outputs, simulated from θ refitted to the rest; None if too few.
+
+        All the outputs chose the model, so this flatters it. The summary's check does not.
+        """
         return self._held_back[0] if self._held_back else None
 
     @property
@@ -195,6 +231,8 @@ class Fit(SoftSensor):
 
     def summary(self) -> str:
         """Describe the result in plain words, beginning with any check that failed.
+
+        Its check fits the first three quarters afresh, so the first call takes as long as `fit`.
 
         Returns
         -------

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from delaylib.multirate.models import respond
 from delaylib.multirate.record import time_scale
 from delaylib.plant.diagnostics.findings import Z
 from delaylib.plant.display import plots
+from delaylib.plant.replay import rms
 
 if TYPE_CHECKING:
     from delaylib.plant.result import Fit
@@ -85,11 +87,17 @@ def draw(fit: Fit, axes: Any) -> None:
         residuals.plot(used[shown][suspect], clipped, "x", label="outliers (clipped)")
         residuals.margins(y=0.3)
         residuals.legend(loc="upper right", frameon=True)
-    residuals.set(title="Residuals at those delays, which flatter", xlabel=clock, ylabel=output)
+    residuals.set(title="Residuals at the most probable delays", xlabel=clock, ylabel="residual")
 
-    if (held := fit.validation) is None:
-        series.set(title="Too few outputs to hold some back")
+    if isinstance(fit._check, str):
+        series.text(0, 1, textwrap.fill(plots.literal(fit._check), 45), va="top")
         series.set_axis_off()
         scatter.set_axis_off()
         return
-    held.plot([series, scatter], record.output_name)
+    numbers, y, predictions = fit._check
+    missed = {name: f"{name} {rms(y - one):.3g}" for name, one in predictions.items()}
+    beside = ", ".join(missed[name] for name in ("nowcast", "last value") if name in missed)
+    title = f"Root mean square error: {missed['simulation']}\n{beside}".strip()
+    plots.held_back(
+        [series, scatter], numbers, y, predictions["simulation"], record.output_name, title
+    )

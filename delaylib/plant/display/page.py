@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 import warnings
 from contextlib import ExitStack
 from html import escape
@@ -12,7 +13,7 @@ from matplotlib.figure import Figure
 from delaylib import plotting
 from delaylib.compendium import own_data
 from delaylib.disk import write_whole
-from delaylib.plant.display.summary import summarise_fit
+from delaylib.plant.display.summary import paragraphs_of
 from delaylib.plant.display.table import answer
 from delaylib.plant.replay import Backtest
 from delaylib.plant.result import Fit
@@ -25,22 +26,23 @@ body {{ max-width: 56rem; margin: 1.5rem auto; padding: 0 .75rem; font: 16px/1.5
 h1 {{ font-size: 1.5rem }} h1, li, td {{ overflow-wrap: anywhere }} td {{ min-width: 3.5em }}
 table {{ border-collapse: collapse; width: 100%; font-size: min(1rem, 3.4vw) }}
 th, td {{ padding: .3em; text-align: left; border-bottom: 1px solid #ddd }}
-pre {{ font-size: 13px; white-space: pre-wrap; overflow-wrap: anywhere }}
+pre {{ font-size: 13px; margin: 0; overflow-wrap: anywhere }}
+@media (max-width: 52rem) {{ pre {{ white-space: normal; margin: .4em 0 }} }}
 .pair {{ display: grid; grid-template-columns: repeat(auto-fit, minmax(min(100%, 22rem), 1fr));
   gap: 0 1.5rem }} img {{ width: 100%; max-width: 30rem }}
 </style></head><body><h1>{title}</h1>{lead}{answer}
-<p>The <em>gain</em> is the final change in the output after a unit step in an input. Nothing
-happens during the <em>dead time</em>, and after that most of the change takes one or two
-<em>time constants</em>.</p>
-<div class="pair">{sections}</div><h2>In full</h2><pre>{summary}</pre></body></html>
+<p>The <em>gain</em> is the final change in the output after a unit step in an input. The
+<em>dead time</em> is the first lag at which the output has moved, so the response may begin up to a
+sample sooner. After that, most of the change takes one or two <em>time constants</em>.</p>
+<div class="pair">{sections}</div><h2>In full</h2>{summary}</body></html>
 """
 SECTIONS = {
     "Response and delays": "Check each response's sign, size and speed against what you know of "
     "the plant. The delays are those beyond the dead time.",
-    "The check": "The last quarter of the outputs is simulated from a fit to the rest, with no "
-    "delay picked. The points should follow the diagonal.",
+    "The check": "The last quarter of the outputs is simulated by a model that has seen only the "
+    "rest, with no delay picked. The points should follow the diagonal.",
     "Output by output": "Runs of delays point to a queue or a drifting clock. The residuals should "
-    "form an even band; each output was given the delay that suits it, so they flatter.",
+    "form an even band. They understate the error, as each output gets the delay that suits it.",
     "The data": "Look for what would mislead any model: a shutdown, a frozen sensor, or inputs "
     "that only move together.",
 }
@@ -73,7 +75,11 @@ def write_report(target: Path, title: str, fit: Fit, lead: str = "") -> None:
     parts = {
         "answer": answer(fit, command=True),
         "sections": sections,
-        "summary": escape(summarise_fit(fit, command=True)),
+        # On a narrow screen each paragraph is wrapped afresh, and its heading must still stand out.
+        "summary": "\n".join(
+            "<pre>" + re.sub(r"^\w+", r"<strong>\g<0></strong>", escape(text)) + "</pre>"
+            for text in paragraphs_of(fit, command=True)
+        ),
     }
     write_whole(target, PAGE.format(title=escape(title), lead=lead, **parts))
 

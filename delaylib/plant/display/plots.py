@@ -30,8 +30,16 @@ def literal(text: str) -> str:
 
 
 def simulation(axes: Any, validation: Any, name: str) -> None:
-    """Outputs that a model has not seen, beside its simulation and against it."""
     numbers, measured, simulated, explained, ceiling = validation
+    title = f"{explained:z.0%} explained, about {ceiling:z.0%} possible"
+    title = title if ceiling > 0 else "Jitter and noise outweigh the response here"
+    held_back(axes, numbers, measured, simulated, name, title)
+
+
+def held_back(
+    axes: Any, numbers: Any, measured: Any, simulated: Any, name: str, title: str
+) -> None:
+    """Outputs that a model has not seen, beside its simulation and against it."""
     (series, scatter), name = axes, literal(name)
     series.plot(numbers[:100], simulated[:100], linewidth=1, label="simulated")
     series.plot(numbers[:100], measured[:100], ".", label="measured")
@@ -42,8 +50,6 @@ def simulation(axes: Any, validation: Any, name: str) -> None:
     every = 1 + len(measured) // MOST_POINTS
     scatter.plot(simulated[::every], measured[::every], ".", markersize=3)
     scatter.axline((measured.mean(),) * 2, slope=1, **REFERENCE)
-    title = f"{explained:z.0%} explained, about {ceiling:z.0%} possible"
-    title = title if ceiling > 0 else "Jitter and noise outweigh the response here"
     scatter.set(title=title, xlabel=f"simulated {name}", ylabel=f"measured {name}")
 
 

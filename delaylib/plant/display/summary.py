@@ -11,13 +11,19 @@ import numpy as np
 from delaylib.multirate.delays import STEPS, Markov
 from delaylib.multirate.record import time_scale
 from delaylib.plant.diagnostics.findings import REMEDIES
+from delaylib.plant.replay import ENOUGH, rms
 
 if TYPE_CHECKING:
     from delaylib.plant.result import Comparison, Fit
     from delaylib.plant.sensor.sensor import SoftSensor
 
 MOST_LISTED = 40  # parameters
-MISFIT = "it would only absorb the misfit"
+MISFIT = "tried, but that only absorbed misfit, or predicted the outputs no better"
+UNWIDENED = {"feedback", "unconverged", "outliers"}  # findings that leave the intervals as they are
+PROMPT = (
+    "It acts within one sample. If a controller moves it (feedback), this gain may be the "
+    "controller's."
+)
 
 
 def span(plant: SoftSensor, samples: float, digits: int = 6) -> str:
@@ -30,13 +36,17 @@ def summarise_sensor(plant: SoftSensor) -> str:
     late = len(plant.jitter.probabilities) - 1
     delays = f"Outputs are late by a further 0 to {span(plant, late)}." if late else "No jitter."
     noise = f"The noise is {plant.noise_law}, with a standard deviation of {plant.noise_std:.3g}."
-    return _laid_out(
-        Warning=warnings_of(plant), Model=_model(plant), Delays=[delays], Noise=[noise]
+    return "\n".join(
+        _laid_out(Warning=warnings_of(plant), Model=_model(plant), Delays=[delays], Noise=[noise])
     )
 
 
 def summarise_fit(fit: Fit, command: bool = False) -> str:
     """With `command`, its remedies name the options of `delaylib fit`."""
+    return "\n".join(paragraphs_of(fit, command))
+
+
+def paragraphs_of(fit: Fit, command: bool) -> Iterator[str]:
     return _laid_out(
         Warning=warnings_of(fit, command),
         Data=_data(fit),
@@ -48,19 +58,23 @@ def summarise_fit(fit: Fit, command: bool = False) -> str:
     )
 
 
-def _laid_out(**sections: Iterable[str]) -> str:
-    lines = []
+def _laid_out(**sections: Iterable[str]) -> Iterator[str]:
     for title, paragraphs in sections.items():
-        wrapped = [line for text in paragraphs for line in textwrap.wrap(text, 88)]
-        lines += [f"{'' if k else title:10}{line}" for k, line in enumerate(wrapped)]
-    return "\n".join(lines)
+        for k, text in enumerate(paragraphs):
+            lines = textwrap.wrap(text, 88)
+            yield f"{'' if k else title:10}" + f"\n{'':10}".join(lines)
+
+
+def may_be_feedback(plant: SoftSensor, k: int) -> bool:
+    """Whether input k acts at lag 0 with no set points given. A saved model has forgotten them."""
+    return bool(plant.dead_times[k] == 0 and not getattr(plant, "_setpoints", None))
 
 
 def warnings_of(plant: SoftSensor, command: bool = False) -> Iterator[str]:
     for name, text in plant.findings.items():
         python, option = REMEDIES.get(name, ("", ""))
-        yield text.removesuffix(python) + option if command else text
-    if set(plant.findings) - {"feedback", "unconverged"}:
+        yield text.replace(python, option) if command else text
+    if set(plant.findings) - UNWIDENED:
         yield "The intervals are widened to allow for this."
     if plant._advice:
         yield plant._advice.text(command)
@@ -89,8 +103,12 @@ def _model(fit: SoftSensor, chosen: bool = False) -> Iterator[str]:
         pace = f"{kind} {span(fit, one.time_constant, 3)}"
         gain = f"{one.gain:.4g}{error}{fit.signals.per(name)}"
         yield f"{name}: gain {gain}, dead time {span(fit, one.dead_time)}, {pace}."
+        if may_be_feedback(fit, k):
+            yield PROMPT
         labels += [f"{name}, b at {span(fit, one.dead_time + j)}" for j in range(len(one.b))]
         labels += [f"{name}, f{j}" for j in range(1, len(one.f))]
+    if fit.transfers:
+        yield "Dead time is the first lag that acts: the zero-order-hold one, plus a sample."
     yield f"{fit.model}{', chosen from the data' * chosen}."
     yield f"The offset is {fit.offset:.5g}."
     if len(labels) <= MOST_LISTED:
@@ -170,22 +188,23 @@ def _noise(fit: Fit) -> Iterator[str]:
 
 
 def _check(fit: Fit) -> Iterator[str]:
-    if (held := fit.validation) is None:
-        yield "There are too few outputs to hold some back."
+    if isinstance(fit._check, str):
+        yield fit._check
     else:
-        missed, allowed = np.sqrt(
-            (1 - np.array([held.explained, held.ceiling])) * held.measured.var()
+        _, y, predictions = fit._check
+        errors = {name: rms(y - one) for name, one in predictions.items()}
+        missed, spread = errors["simulation"], y.std()
+        share = "is no better than their mean"
+        if missed < spread:
+            share = f"explains {1 - (missed / spread) ** 2:.0%} of their variance"
+        yield (
+            f"A model was {'chosen and ' * (not fit.asked.model)}fitted on the first three "
+            f"quarters alone. Its simulation misses {len(y):,} later outputs by {missed:.3g} (root "
+            f"mean square), and {share}.{' With so few, this is rough.' * (len(y) < ENOUGH)}"
         )
-        text = f"misses the {len(held.outputs):,} held-back outputs by {missed:.2g}. "
-        text += f"The jitter and noise found would account for about {allowed:.2g}."
-        if held.ceiling > 0:
-            text = (
-                f"explains {held.explained:z.0%} of the variance of the {len(held.outputs):,} "
-                "held-back outputs. "
-                f"The jitter and noise found would allow about {held.ceiling:z.0%}."
-            )
-        how = "Fitted to the first three quarters and simulated without picking any delay"
-        yield f"{how}, the model {text}"
+        if "nowcast" in errors:
+            now, last = errors["nowcast"], errors["last value"]
+            yield f"Its nowcast misses them by {now:.3g}, and the last value by {last:.3g}."
     if not fit.findings:
         yield "The residuals show no misfit, no change of gain and no feedback."
     if fit.converged:

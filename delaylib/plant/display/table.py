@@ -8,7 +8,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from delaylib.plant.diagnostics.findings import Z
-from delaylib.plant.display.summary import span, warnings_of
+from delaylib.plant.display.summary import PROMPT, may_be_feedback, span, warnings_of
 
 if TYPE_CHECKING:
     from delaylib.plant.sensor.sensor import SoftSensor
@@ -31,12 +31,15 @@ def _rows(plant: SoftSensor) -> Iterator[tuple[str, ...]]:
             pace = span(plant, one.time_constant, 3) + " (mean lag)" * (len(one.f) == 1)
             text = f"{gain:.4g}{plant.signals.per(name)}"
             yield name, text, interval, span(plant, one.dead_time), pace
+            if may_be_feedback(plant, k):
+                yield (f"{name}: {PROMPT}",)
         else:
             yield name, "no effect that can be seen", interval, "–", "–"
 
 
 def _cells(tag: str, cells: tuple[str, ...]) -> str:
-    return "<tr>" + "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
+    wide = f' colspan="{len(HEADINGS)}"' * (len(cells) == 1)
+    return "<tr>" + "".join(f"<{tag}{wide}>{escape(cell)}</{tag}>" for cell in cells) + "</tr>"
 
 
 def answer(plant: SoftSensor, command: bool = False) -> str:

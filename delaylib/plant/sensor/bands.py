@@ -10,6 +10,7 @@ import numpy as np
 import scipy
 
 from delaylib.checks import Array
+from delaylib.multirate.output_error import settle
 from delaylib.multirate.per_input import transfers
 
 if TYPE_CHECKING:
@@ -50,7 +51,9 @@ def through_theta(sensor: SoftSensor, u: Array) -> tuple[Iterator[Array], float]
         )
         gram = np.outer(root[:, -1], root[:, -1])
         for k, (a, spread) in enumerate(zip(signals.memories, signals.spreads, strict=True)):
-            onward = scipy.signal.lfilter([1], [1, -a], moves[:, k]) @ moves[:, k].T
+            onward = (
+                np.array([settle(np.array([1, -a]), d, 0.0) for d in moves[:, k]]) @ moves[:, k].T
+            )
             gram += spread**2 * (onward + onward.T - moves[:, k] @ moves[:, k].T)
         values, vectors = np.linalg.eigh(gram)
         root, rest = vectors[:, -DIRECTIONS:].T @ root, float(values[:-DIRECTIONS].sum())
@@ -87,4 +90,7 @@ def through_inputs(sensor: SoftSensor, u: Array, ages: Array, at_rest: bool) -> 
 
 
 def _convolved(signal: Array, pulse: Array, last: int) -> Array:
-    return np.asarray(scipy.signal.oaconvolve(signal, pulse)[len(signal) - last : len(signal)])
+    """The last samples of the convolution, by FFTs, since `scipy.signal` is slow to import."""
+    size = scipy.fft.next_fast_len(last + len(pulse), real=True)
+    spectrum = scipy.fft.rfft(signal[-last - len(pulse) :], size) * scipy.fft.rfft(pulse, size)
+    return np.asarray(scipy.fft.irfft(spectrum, size)[len(pulse) : len(pulse) + last])
