@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -102,17 +104,20 @@ def fit(
     def searched(seen: tuple[Record, ...]) -> Outcome:
         return search(Data.of(Joined.of(seen, lead), whole("iterations", iterations, 1)), asked)
 
+    given: Any = setpoints if setpoints is None or isinstance(record, Sequence) else [setpoints]
+    refit = partial(fit, **asked._asdict(), iterations=iterations)
+
     def fitted(records: tuple[Record, ...]) -> Fit:
         screening.poor_inputs(records, model)
         seen = records
-        if setpoints is not None:
-            seen = explained(records, setpoints if isinstance(record, Sequence) else [setpoints])  # type: ignore[arg-type, list-item]
+        if given is not None:
+            seen = explained(records, given)
             first = searched(seen).best
             seen = disturbed(
                 records, seen, first.problem.model, first.theta, round(first.mean_delay)
             )
         outcome = searched(seen)
-        return Fit(outcome, records, unsound(outcome), setpoints is not None)
+        return Fit(outcome, records, unsound(outcome), given, refit)
 
     result = cleanly(fitted, records)
     if not result.converged:
