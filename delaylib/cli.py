@@ -1,6 +1,8 @@
 """The command line. Each command imports the heavy parts that it needs, so that --help is quick."""
 
+import atexit
 import codecs
+import gc
 import io
 import json
 import sys
@@ -154,6 +156,7 @@ def fit(
     """Fit a model to your own data."""
     from delaylib.plant.display.summary import summarise_fit
 
+    atexit.register(gc.freeze)  # collecting Numba's objects at the exit would add a tenth
     with _plain_errors(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit has not converged")  # the output says so
         if save:
