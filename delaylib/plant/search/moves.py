@@ -125,7 +125,10 @@ def other_range(best: Candidate, asked: Asked) -> Iterator[Move]:
     widest = asked.widest(best.problem.data)
     room = dead_time - asked.model.dead_time if asked.model else min(dead_time, widest - q)
     occur = np.flatnonzero(best.shares * best.outputs > tuning.UNUSED_DELAY).tolist()
-    ranges = [(occur[0], occur[-1]), (1, q), (0, q - 1), (0, q + 1), (-1, q)]
+    fewer = [
+        own for own, end in (((1, q), 0), ((0, q - 1), q)) if not score_tests.needed(best, end)
+    ]
+    ranges = [(occur[0], occur[-1]), *fewer, (0, q + 1), (-1, q)]
     if best.state.noise.outliers:  # they may be ordinary outputs, with delays far outside
         ranges.append((-room, widest - room))
     for first, last in ranges:

@@ -38,6 +38,13 @@ def correlation(best: Candidate) -> bool:
     return z_score(mean[1:] * mean[:-1] * weights / best.state.noise.std**2) > tuning.TRY_Z
 
 
+def needed(best: Candidate, delay: int) -> bool:
+    """Whether so much of the likelihood rests on this delay that no refit could make up for it."""
+    posterior = best.state.posterior.delays[delay].clip(max=1 - tuning.ROUNDING)
+    loss = -(np.log1p(-posterior) + posterior).sum()
+    return bool(loss > 2 * tuning.PRUNING_MARGIN + tuning.TAIL * best.outputs)
+
+
 def bursts(best: Candidate) -> bool:
     """Whether some step from one delay to the next comes more often than chance would have it."""
     posterior = best.state.posterior.delays
