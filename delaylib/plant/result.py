@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -104,6 +104,7 @@ class Fit(SoftSensor):
     records: tuple[Record, ...]
     asked: Asked
     _outcome: Outcome
+    _cleaned: tuple[Record, ...]  # the records without shutdowns and interpolated outputs
     _setpoints: list[Array] | None
     _refit: Callable[..., "Fit"]
 
@@ -146,6 +147,7 @@ class Fit(SoftSensor):
             records=records,
             asked=outcome.asked,
             _outcome=outcome,
+            _cleaned=records,
             _setpoints=None if setpoints is None else [np.array(one) for one in setpoints],
             _refit=refit,
         )
@@ -161,9 +163,12 @@ class Fit(SoftSensor):
         """The last quarter's numbers, outputs and predictions in a backtest; or why it has none."""
         if not self._small and (held := self.validation):  # a nowcast would need the covariance
             return held.outputs, held.measured, {"simulation": held.simulated}
+        # A shutdown's outputs are not scored, but the simulation needs its inputs.
+        pairs = zip(self._cleaned, self.records, strict=True)
+        records = [replace(one, u=whole.u, keep_codes=True) for one, whole in pairs]
         try:
             with warnings.catch_warnings(action="ignore"):
-                tests = replays(self._refit, self.records, 1 - tuning.HELD_BACK, self._setpoints)
+                tests = replays(self._refit, records, 1 - tuning.HELD_BACK, self._setpoints)
         except ValueError as error:
             if getattr(error, "argument", "") != "split":
                 cause = getattr(error, "cause", error)
@@ -174,7 +179,7 @@ class Fit(SoftSensor):
             return "There are too few outputs to hold some back."
         parts = [one.predictions for one in tests.values()]
         predictions = {name: np.concatenate([one[name] for one in parts]) for name in parts[0]}
-        return numbers, np.concatenate([one.y for one in self.records])[numbers], predictions
+        return numbers, np.concatenate([one.y for one in records])[numbers], predictions
 
     @cached_property
     @one_thread()

@@ -93,6 +93,15 @@ def test_results_beyond_a_limit_are_not_scored():
     assert shown(dl.fit(record, **OPTIONS))[0] == len(test.outputs)
 
 
+def test_a_shutdown_that_the_fit_left_out_is_not_scored():
+    record = lag(0, 200)
+    y = record.y.copy()
+    y[160:180] = 41  # far from the rest, but too near to pass for a gross error
+    fit = dl.fit(replace(record, y=y), **OPTIONS)
+    assert not fit.used[160:180].any()
+    assert shown(fit)[1] == pytest.approx(NOISE, rel=0.4)
+
+
 def test_too_few_outputs_and_a_refused_first_part_are_said():
     assert "too few outputs to hold some back" in said(dl.fit(lag(0, 16), **OPTIONS))
     assert "With so few, this is rough" in said(dl.fit(lag(0, 60), **OPTIONS))
