@@ -178,8 +178,8 @@ def _runners_up(best: Candidate, block: Block, trials: list[Trial]) -> Iterator[
 # The search takes the first move that lowers the score, so the cheap ones come first. Outliers come
 # last, since no later move could learn from the outputs that they set aside.
 MOVES: tuple[Callable[[Candidate, Asked], Iterator[Move]], ...] = (
-    other_range,
     other_correlation,
+    other_range,
     other_jitter,
     other_blocks,
     other_outliers,
