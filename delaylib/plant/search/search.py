@@ -204,6 +204,9 @@ class Search:
             problem = Problem(best.problem.data, terms, max_delay)
             start = problem.begin_blind(best.state.noise)
             if start.noise.std < tuning.FUTILE_NOISE * best.state.noise.std:
-                trial = self.note(run_em(problem, start))
+                trial = run_em(problem, start)
+                if trial.score < best.score - tuning.STRONG_EVIDENCE:  # it shows after all
+                    return self.note(moves.stay(trial)._replace(jitter=Independent).run())
+                self.note(trial)
                 best = trial if trial.score < limit else best
         return best
