@@ -12,6 +12,10 @@ from delaylib.checks import Array, InputError
 from delaylib.multirate.record import Record
 
 MAX_TABLE = 50_000_000  # cells in one of the E-step's tables, which then takes 400 MB
+SHORTEN = (  # where no output can be used: in Python, and on the command line
+    "shorten the model or the delays, or pass at_rest=True if the inputs were zero before",
+    "lower --order or --max-delay",
+)
 
 
 def refuse_size(
@@ -47,6 +51,7 @@ class Grid:
     y: Array  # the outputs whose history is known
     used: Array  # which of the records' outputs those are
     first: Array  # whether an output is the first of its record
+    censored: Array  # as `Record` has it
     learned: Usual | None = None  # on other outputs, if these must not be looked at in advance
 
     def scatter(self, table: Array) -> Array:
@@ -73,8 +78,9 @@ class Grid:
     @cached_property
     def resolution(self) -> float:
         """The step of a sensor that is so coarse that its values repeat; otherwise 0."""
-        steps = np.diff(np.sort(self.y))
-        return float(steps[steps > 0].min(initial=self.usual.width) * (np.mean(steps == 0) > 0.1))
+        steps = np.diff(np.sort(self.y[self.censored == 0]))
+        repeat = np.sum(steps == 0) > 0.1 * len(steps)
+        return float(steps[steps > 0].min(initial=self.usual.width) * repeat)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +114,10 @@ class Joined:
         times = np.concatenate([record.times for record in records]) + starts[owner]
         return cls(tuple(records), u, starts, y, times, owner, tuple(holes))
 
+    @cached_property
+    def censored(self) -> Array:
+        return np.concatenate([record.censored for record in self.records])
+
     def known(self, column: int, first: int, last: int, settled: ArrayLike = False) -> Array:
         """Which outputs have this input at every lag from `first` to `last`.
 
@@ -128,14 +138,14 @@ class Joined:
         if not used.any():
             raise InputError(
                 "no output has all the earlier inputs that the model and the delays reach back to",
-                "shorten them, or pass at_rest=True if the inputs were zero before the record",
-                command="lower --order or --max-delay",
+                *SHORTEN,
             )
         positions = self.times[used] - np.arange(max_delay + 1)[:, None]
         seen = np.zeros(len(self.u), dtype=bool)
         seen[positions] = True
         index, first = (np.cumsum(seen) - 1)[positions], np.diff(self.owner[used], prepend=-1) > 0
-        return Grid(self.u, np.flatnonzero(seen), index, self.y[used], used, first)
+        rows = np.flatnonzero(seen)
+        return Grid(self.u, rows, index, self.y[used], used, first, self.censored[used])
 
 
 def lay_out(records: Sequence[Record], lead: int, max_delay: int) -> Grid:

@@ -116,9 +116,9 @@ def iterate(
     Raises
     ------
     ValueError
-        If an argument is out of range, no output has a known history, the input does not excite
-        every parameter, the problem is too large, a move has the wrong shape, or the iterates
-        diverge.
+        If an argument is out of range, an output is censored, no output has a known history, the
+        input does not excite every parameter, the problem is too large, a move has the wrong
+        shape, or the iterates diverge.
 
     See Also
     --------
@@ -134,6 +134,8 @@ def iterate(
     """
     if isinstance(step, type) or not hasattr(step, "move"):
         raise ValueError(f"step is {step!r}; pass EM(), EGD(), EMD() or an object with `move`")
+    if record.censored.any():
+        raise ValueError("some outputs are censored, and iterate takes each as measured; use fit")
     noise = Noise(positive("noise_std", noise_std))
     limit = -1.0 if tolerance is None else positive("tolerance", tolerance)
     grid = lay_out([record], model.reach + whole("max_delay", max_delay), max_delay)

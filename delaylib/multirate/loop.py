@@ -11,7 +11,7 @@ from delaylib.multirate.delays import DelayDistribution, Posterior
 from delaylib.multirate.grid import Grid
 from delaylib.multirate.models import Response
 from delaylib.multirate.noise import Noise
-from delaylib.multirate.operators import Curvature, adjoint
+from delaylib.multirate.operators import Curvature, Weights, adjoint
 from delaylib.multirate.steps import Step
 
 MOST_HALVINGS = 40  # of one move, which is then 10⁻¹² of its first length and as good as none
@@ -82,9 +82,17 @@ class Loop:
         posterior = delays.infer(noise.log_densities(self.grid, residuals))
         return State(theta, delays, noise, x, residuals, posterior, self.log_prior(theta))
 
+    def learn_noise(self, state: State) -> Noise:
+        """The noise's M-step."""
+        return state.noise.update(self.grid, state.residuals, state.posterior)
+
+    def quadratic(self, state: State) -> tuple[Weights, Array]:
+        """The cost as a quadratic in x: its weights, and its downhill slope."""
+        return state.noise.quadratic(self.grid, state.residuals, state.posterior)
+
     def linearise(self, state: State) -> tuple[Array, Curvature, Array]:
         """The gradient g (eq. 10), the curvature Q, and the cost's downhill slope in x."""
-        weights, slope = state.noise.quadratic(self.grid, state.residuals, state.posterior)
+        weights, slope = self.quadratic(state)
         jacobian = self.response.jacobian(state.theta)
         gradient, prior = adjoint(jacobian, slope), None
         if self.precision is not None:

@@ -81,12 +81,16 @@ class Noise:
         """The most likely distribution, given the posterior."""
         count = float(posterior.inliers.sum())
         squares = float(np.vdot(posterior.inliers, residuals**2))
-        outliers, correlation = self.outliers, self.correlation
+        correlation = self.correlation
         if posterior.pairs is not None:
             correlation, squares = _fit_ar1(grid, residuals, posterior.pairs, count, squares)
-        std, floor = math.sqrt(squares / count), QUIETEST * grid.usual.width
+        return self.bounded(grid, math.sqrt(squares / count), count, correlation)
+
+    def bounded(self, grid: Grid, std: float, count: float, correlation: float | None) -> Self:
+        """With these estimates and `count` inliers, as far as the limits on each allow."""
+        outliers, floor = self.outliers, QUIETEST * grid.usual.width
         if outliers is not None:
-            outliers = min(max(1 - count / len(grid.y), 1e-12), MOST_OUTLIERS)
+            outliers = min(max(1 - float(count) / len(grid.y), 1e-12), MOST_OUTLIERS)
         if outliers is not None or std > EXACT * grid.resolution:
             # Or jitter and outliers would be found in the steps of a coarse sensor.
             floor = max(floor, grid.resolution / math.sqrt(12 * (1 - (correlation or 0) ** 2)))

@@ -12,6 +12,7 @@ from delaylib.multirate.models import Model, respond
 from delaylib.multirate.operators import lagged
 from delaylib.multirate.record import Record
 from delaylib.plant import tuning
+from delaylib.plant.regression.bridges import LONGEST_BRIDGE
 from delaylib.plant.regression.kernel import kernel_basis
 
 
@@ -32,19 +33,20 @@ def explained(records: tuple[Record, ...], setpoints: Sequence[ArrayLike]) -> tu
     r = (np.concatenate(padded) - level) / scale
     inputs = [record.u.reshape(len(record.u), -1) for record in records]
     u = np.concatenate([np.pad(one, ((lags, 0), (0, 0)), constant_values=np.nan) for one in inputs])
-    rows = np.flatnonzero(~np.isnan(u[1:] + u[:-1]).any(axis=1)) + 1
-    rows = rows[:: 1 + len(rows) // tuning.INPUT_ROWS]
+    known = np.flatnonzero(~np.isnan(u).any(axis=1))
+    steps = np.transpose([known[1:], known[:-1]])[np.diff(known) <= 1 + LONGEST_BRIDGE]
+    rows, before = steps[:: 1 + len(steps) // tuning.INPUT_ROWS].T
     basis = np.kron(
         np.eye(r.shape[1]),
         kernel_basis(lags, lags / (2 * tuning.GIVEN_DECAYS), 1.0, interpolated=True),
     )
-    now, last = (np.insert(lagged(r, at, lags) @ basis, 0, 1, axis=1) for at in (rows, rows - 1))
+    now, last = (np.insert(lagged(r, at, lags) @ basis, 0, 1, axis=1) for at in (rows, before))
     followers = 0
     for column in u.T:
         weights = np.linalg.lstsq(now, column[rows])[0]
-        left, earlier = column[rows] - now @ weights, column[rows - 1] - last @ weights
+        left, earlier = column[rows] - now @ weights, column[before] - last @ weights
         r1 = min(left @ earlier / (earlier @ earlier + tuning.TINY), tuning.MAX_CORRELATION)
-        weights, p_value = _regress(now - r1 * last, column[rows] - r1 * column[rows - 1])
+        weights, p_value = _regress(now - r1 * last, column[rows] - r1 * column[before])
         if p_value < tuning.RELATED_P:  # any other input is a measured disturbance, and stays
             taps = (basis @ weights[1:]).reshape(-1, lags).T
             followed = scipy.signal.oaconvolve(r, taps, axes=0)[: len(r)].sum(axis=1)

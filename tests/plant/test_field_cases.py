@@ -77,15 +77,16 @@ def test_03_times_that_are_nearly_even(tmp_path, clean, kind):
 
 @pytest.mark.parametrize("kind", ["rows", "cells"])
 def test_04_a_gap_in_the_inputs(tmp_path, kind):
-    frame, gap = table(), range(400, 403)
+    frame, gap = table(), range(400, 407)
     frame.loc[gap, "u"] = np.nan
     (frame.drop(gap) if kind == "rows" else frame).to_csv(tmp_path / "a.csv", index=False)
     fit = dl.fit(read(tmp_path / "a.csv"), MODEL, 3)
-    times = RECORD.times
-    assert_array_equal(fit.used, (times >= 9) & ~((times >= 400) & (times <= 402 + 9)))
-    assert "5 left out" in fit.summary()
-    assert_allclose(fit.posterior[~fit.used], np.tile(fit.delay_probabilities, (5, 1)))
-    kept = dl.Record(RECORD.u, RECORD.y[fit.used], times[fit.used])
+    times, y = fit.records[0].times, fit.records[0].y
+    count = 6 - (kind == "rows")  # a missing row takes its output with it
+    assert_array_equal(fit.used, (times >= 9) & ~((times >= 400) & (times <= 406 + 9)))
+    assert f"{count} left out" in fit.summary()
+    assert_allclose(fit.posterior[~fit.used], np.tile(fit.delay_probabilities, (count, 1)))
+    kept = dl.Record(RECORD.u, y[fit.used], times[fit.used])
     assert_allclose(fit.theta, dl.fit(kept, MODEL, 3).theta, atol=1e-5)
 
 

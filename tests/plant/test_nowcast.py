@@ -60,7 +60,9 @@ def test_one_filter_is_the_gaussian_process_that_its_states_define(seed):
     y = x[times] + 0.5 * rng.normal(size=12)  # small enough that no result is weighed down
     twice = [np.tile(one, (2, 1)) for one in (prior, rates, np.zeros(5))]
     bank = kalman.Bank(*twice, np.ones(2), 1, np.ones(1), np.ones((1, 1)), 3.0, 3)
-    found = kalman.run(bank, kalman.Regressors(x, 0 * x, columns, 2, frequencies), y, times)
+    found = kalman.run(
+        bank, kalman.Regressors(x, 0 * x, columns, 2, frequencies), y, times, 0 * times
+    )
 
     rows = np.c_[columns, np.cos(0.7 * columns[:, 2]), np.sin(0.7 * columns[:, 2])][times]
     apart = np.abs(times[:, None] - times)[..., None]

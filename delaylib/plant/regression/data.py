@@ -1,23 +1,24 @@
 """The user's records as the search sees them, and which of their outputs are in use."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from delaylib.checks import Array
+from delaylib.checks import Array, InputError
 from delaylib.multirate.grid import Grid, Joined
 from delaylib.plant import tuning
+from delaylib.plant.regression.bridges import LONGEST_BRIDGE, bridged
 
 PERCENTILES = 10, 25, 50, 75, 90
 Window = tuple[int, int, int]  # an input, and the first and last lag at which it is needed
 
 
-def _extreme(y: Array) -> Array:
-    """The outputs that lie far from the rest, unless they come in runs, as after a step."""
-    lowest, low, middle, high, highest = np.percentile(y, PERCENTILES, method="nearest")
+def _extreme(y: Array, measured: Array) -> Array:
+    """The outputs that lie far from the `measured`, unless they come in runs, as after a step."""
+    lowest, low, middle, high, highest = np.percentile(measured, PERCENTILES, method="nearest")
     far = np.abs(y - middle) > tuning.EXTREME * (high - low)
     if 2 * np.sum(far[1:] & far[:-1]) > far.sum():
         far = np.abs(y - middle) > tuning.EXTREME * (highest - lowest or y.std())
@@ -53,9 +54,17 @@ class Data:
     iterations: int  # the limit on each EM run
     state_scale: float = 1.0  # the prior size of an unknown state, in spreads of the output
     trend: bool = False  # whether the regression has one, which a slow block would else imitate
+    bridges: dict[int, Array] = field(default_factory=dict)  # by input, as `bridged` gives them
+    stand_ins: Array | None = None  # for a regression, in place of the outputs, censored or not
 
     @classmethod
-    def of(cls, joined: Joined, iterations: int) -> Self:
+    def of(cls, joined: Joined, iterations: int, longest: int = LONGEST_BRIDGE) -> Self:
+        """With every output in use, and the gaps of up to `longest` samples bridged."""
+        measured = joined.y[joined.censored == 0]
+        if joined.censored.any() and len(measured) < tuning.FEWEST_OUTPUTS:
+            cause = f"only {len(measured)} of the {len(joined.y)} outputs are not censored"
+            raise InputError(cause, f"a fit needs {tuning.FEWEST_OUTPUTS} that were measured")
+        joined, bridges = bridged(joined, longest)
         inputs = joined.u.reshape(len(joined.u), -1).T.copy()
         inputs -= (level := inputs.mean(axis=1))[:, None]
         spans, before, step_test = [], [], True
@@ -66,13 +75,29 @@ class Data:
             lag = int(tuning.MOVE_SHARE * len(record.u)) + 1
             step_test = step_test and all(_still(u, lag) for u in inputs[:, span])
         history = tuple(spans), np.transpose(before), tuple(map(_gap_ends, joined.holes))
-        used = np.ones(len(joined.y), dtype=bool)
-        return cls(joined, inputs, level, *history, step_test, used, _extreme(joined.y), iterations)
+        outputs = np.ones(len(joined.y), dtype=bool), _extreme(joined.y, measured)
+        return cls(
+            joined, inputs, level, *history, step_test, *outputs, iterations, bridges=bridges
+        )
+
+    @cached_property
+    def incomplete(self) -> bool:
+        """Whether an input was bridged, or an output is censored."""
+        return bool(self.bridges or self.joined.censored.any())
 
     @cached_property
     def outputs(self) -> Grid:
         """The outputs in use, as if none were late."""
-        return self.joined.grid(self.used, 0)
+        grid = self.joined.grid(self.used, 0)
+        return grid if self.stand_ins is None else replace(grid, y=self.stand_ins[self.used])
+
+    def seeing(self, y: Array) -> Self:
+        """With these values in place of the outputs in use, if any is censored."""
+        if not self.joined.censored.any():
+            return self
+        stand_ins = self.joined.y.copy()
+        stand_ins[self.used] = y
+        return replace(self, stand_ins=stand_ins)
 
     @cached_property
     def times(self) -> Array:
@@ -114,8 +139,8 @@ class Data:
             start = span.stop
         return z
 
-    def knowing(self, windows: Iterable[Window]) -> Self:
-        """With the outputs whose inputs are known in these windows.
+    def knowing(self, windows: Iterable[Window], *remedies: str) -> Self:
+        """With the outputs whose inputs are known in these windows; if none, raise with `remedies`.
 
         A still input is taken to have stood at its first value, so a step test keeps its baseline.
         """
@@ -123,6 +148,12 @@ class Data:
         for column, first, last in windows:
             still = [_still(self.inputs[column, span], last) for span in self.spans]
             used &= self.joined.known(column, first, last, still)
+        if not used.any():
+            cause = (
+                "no output has all the earlier inputs that its response needs: the record is too "
+                f"short, or gaps of over {LONGEST_BRIDGE} samples come too often"
+            )
+            raise InputError(cause, *remedies or ["add data, or leave out an input with gaps"])
         return self.using(used)
 
     def using(self, used: Array) -> Self:

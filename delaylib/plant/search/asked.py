@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from delaylib.multirate.delays import DelayDistribution, Independent, Markov, Uniform
+from delaylib.multirate.grid import SHORTEN
 from delaylib.multirate.models import Model
 from delaylib.multirate.noise import Noise
 from delaylib.plant import tuning
@@ -41,4 +42,5 @@ class Asked(NamedTuple):
             late = min(term.model.dead_time for term in terms) - self.model.dead_time
             terms, max_delay = tuple(term.delayed(-late) for term in terms), self.max_delay
         windows = [window for term in terms for window in term.windows(data)]
-        return data.knowing((k, max(a - slack, 0), b + max_delay + slack) for k, a, b in windows)
+        windows = [(k, max(a - slack, 0), b + max_delay + slack) for k, a, b in windows]
+        return data.knowing(windows, *(SHORTEN if self.model else ()))

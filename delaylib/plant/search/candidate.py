@@ -15,9 +15,11 @@ from delaylib.plant import tuning
 from delaylib.plant.regression.blocks import Block, Terms
 from delaylib.plant.regression.least_squares import Regression
 from delaylib.plant.regression.penalties import block_penalty, parameter_penalty
+from delaylib.plant.search.incomplete import RESOLVED, Incomplete
 from delaylib.plant.search.problem import REFLECTION, STATE, Problem
 from delaylib.plant.search.solvers import Krylov, whitener
 
+SILENT = 0.01  # of a measured output's information: a limit that tells less is left out of a sweep
 REASONS = {
     "converged": "the likelihood stopped rising",
     "limit": "the limit of {} iterations was reached",
@@ -141,6 +143,32 @@ class Candidate:
         return np.asarray(x - x.mean())
 
     @property
+    def errors(self) -> Array:
+        """Each output less x averaged over the delays; for a censored one, its expected value."""
+        state, grid = self.state, self.problem.grid
+        errors = self.shares @ state.residuals
+        if grid.censored.any():
+            x = state.x[grid.index]
+            expected = np.sum(state.posterior.delays * (x + state.residuals), axis=0)
+            errors = np.where(grid.censored, expected - self.shares @ x, errors)
+        return np.asarray(errors)
+
+    @cached_property
+    def bridging(self) -> tuple[Array, float]:
+        """What bridges add to the variance at each delay and output; and its autocorrelation."""
+        loop, index = self.problem.loop, self.problem.grid.index
+        if not isinstance(loop, Incomplete):
+            return np.zeros(index.shape), 0.0
+        added, memory = loop.bridging(self.state.theta)
+        return added[index], memory
+
+    @property
+    def bridged_drift(self) -> bool:
+        """Whether bridges add so much to AR(1) noise that no autoregression whitens the sum."""
+        added = self.bridging[0].mean() / self.innovation_std**2
+        return bool(self.state.noise.correlation and added > RESOLVED)
+
+    @property
     def innovation_std(self) -> float:
         """The spread of the part of the noise that the last output does not predict."""
         return self.state.noise.std * math.sqrt(1 - (self.state.noise.correlation or 0) ** 2)
@@ -148,7 +176,7 @@ class Candidate:
     @property
     def unexplained(self) -> float:
         """In spreads of the output: the innovations, and what is left of ordinary outliers."""
-        data, left = self.problem.data, self.shares @ self.state.residuals
+        data, left = self.problem.data, self.errors
         lost = np.mean(np.where(self.outliers & ~data.suspect, left, 0) ** 2)
         return math.sqrt(self.innovation_std**2 + lost) / data.spread
 
@@ -160,23 +188,35 @@ class Candidate:
 
     def at_likeliest_delays(self) -> Regression:
         """A regression with each output at its most probable delay, which favours this fit."""
-        data = self.problem.data
-        rows = data.times - self.state.posterior.delays.argmax(axis=0)
+        data, loop, state = self.problem.data, self.problem.loop, self.state
+        delays, weights = state.posterior.delays.argmax(axis=0), 1.0 - self.outliers
         std = max(self.innovation_std, tuning.LEAST_NOISE * data.spread)
-        return Regression(data, rows, 1.0 - self.outliers, self.state.noise.correlation or 0, std)
+        if isinstance(loop, Incomplete):  # Newton's working outputs and weights, as in a GLM
+            at, fresh = (
+                np.arange(self.outputs),
+                loop.tables(state.theta, state.noise, state.x).fresh,
+            )
+            told, mean = fresh.information[at, 0, delays], fresh.mean[at, 0, delays]
+            data = data.seeing(state.x[loop.grid.index[delays, at]] + mean / told.clip(SILENT))
+            weights *= np.sqrt((told > SILENT) * told / (1 + self.bridging[0][delays, at] / std**2))
+        return Regression(data, data.times - delays, weights, state.noise.correlation or 0, std)
 
     def with_jitter_as_noise(self) -> Regression:
-        """A regression in which the jitter only makes some outputs noisier than others."""
-        plain, extra = self.at_likeliest_delays(), self.jitter_variance / self.innovation_std**2
-        weights, correlation = 1 / np.sqrt(1 + extra), plain.correlation / (1 + extra.mean())
-        return replace(plain, rows=plain.data.times, weights=weights, correlation=correlation)
+        """A regression in which jitter and bridges only make some outputs noisier than others."""
+        plain, (added, memory) = self.at_likeliest_delays(), self.bridging
+        added = self.shares @ added / self.innovation_std**2
+        extra = self.jitter_variance / self.innovation_std**2 + added
+        correlation = (plain.correlation + memory * added.mean()) / (1 + extra.mean())
+        x = self.shares @ self.state.x[self.problem.grid.index]
+        data = self.problem.data.seeing(x + self.errors)
+        return Regression(data, data.times, 1 / np.sqrt(1 + extra), correlation, plain.std)
 
     def averaged_over_delays(self) -> Regression:
         """The same on inputs averaged over the delays. It favours no fit, but is noisier."""
         view = self.with_jitter_as_noise()
         inputs = np.array([np.convolve(u, self.shares)[: len(u)] for u in view.data.inputs])
         # An outlier may be a part of the response that the blocks have missed, so it keeps a say.
-        sizes = np.abs(self.shares @ self.state.residuals) * view.weights / self.state.noise.std
+        sizes = np.abs(self.errors) * view.weights / self.state.noise.std
         weights = view.weights / (sizes / tuning.HUBER).clip(1)
         weights[view.data.suspect & self.outliers] = 0
         return replace(view, data=replace(view.data, inputs=inputs), weights=weights)

@@ -43,6 +43,8 @@ def run_em(
             path.append(loop.advance(path[-1], learn=True)[0])
             iterations += 1
         gain = path[2].log_posterior - state.log_posterior
+        if problem.data.incomplete:  # its steps lead to a fixed point, not always uphill
+            gain = abs(gain)
         if gain < -tuning.SAME_SCORE - tolerance and not state.noise.negligible(loop.grid):
             return Candidate(problem, state, "fell")
         state = path[2]

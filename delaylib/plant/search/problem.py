@@ -1,10 +1,12 @@
 """Terms and a delay range on the data: what one EM run works on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from delaylib.checks import Array
 from delaylib.multirate.delays import DelayDistribution, Posterior, Uniform
@@ -13,11 +15,13 @@ from delaylib.multirate.loop import Loop, State
 from delaylib.multirate.models import Model, Response
 from delaylib.multirate.noise import Noise
 from delaylib.multirate.operators import Bordered, Convolution, probe
-from delaylib.multirate.per_input import side_by_side
+from delaylib.multirate.per_input import side_by_side, transfers
 from delaylib.plant import tuning
 from delaylib.plant.regression.blocks import Terms, Whole, model_of
+from delaylib.plant.regression.bridges import LONGEST_BRIDGE
 from delaylib.plant.regression.data import Data
 from delaylib.plant.regression.kernel import KernelConvolution
+from delaylib.plant.search.incomplete import Incomplete
 from delaylib.plant.search.solvers import Exact, KernelKrylov, Krylov
 
 COEFFICIENT, STATE, REFLECTION = range(3)  # the roles of a parameter
@@ -79,6 +83,10 @@ class Problem:
         grid, parts = self.grid, [response for response, _ in self._bound]
         precision = np.concatenate([[np.inf], *(spreads for _, spreads in self._bound)]) ** -2.0
         prior = precision if precision.any() else None
+        kind: Callable[..., Loop] = Loop
+        if self.data.incomplete:
+            bridging = lru_cache(maxsize=2)(self._bridging)  # one iteration asks three times
+            kind = partial(Incomplete, bridging=lambda parameters: bridging(parameters.tobytes()))
         large = len(grid.rows) * len(precision) ** 2 > tuning.MAX_FORMED
         if large and len(parts) == 1 and parts[0].linear:
             slopes = parts[0].jacobian(np.zeros(parts[0].size))
@@ -88,9 +96,33 @@ class Problem:
                     if isinstance(slopes, KernelConvolution)
                     else Krylov(slopes)
                 )
-                return Loop(grid, Response.of(Bordered(slopes)), step, prior)
+                return kind(grid, Response.of(Bordered(slopes)), step, prior)
         ones = np.full((len(grid.rows), 1), float(not self.own_offset))
-        return Loop(grid, side_by_side([Response.of(ones), *parts]), Exact(), prior)
+        return kind(grid, side_by_side([Response.of(ones), *parts]), Exact(), prior)
+
+    @cached_property
+    def _bridges(self) -> dict[int, Convolution]:
+        """For each bridged input that acts, the covariances of its errors as each row sees them."""
+        data, blocks = self.data, self.model.blocks(len(self.data.level)) if self.terms else ()
+        lags = int(data.joined.starts[0]) - self.max_delay
+        acting = (column for column, one in enumerate(blocks) if one and column in data.bridges)
+        return {k: Convolution(data.bridges[k], self.grid.rows, lags) for k in acting}
+
+    def _bridging(self, parameters: bytes) -> tuple[Array, float]:
+        """The variance that the bridges add to x, and its correlation over a usual gap."""
+        total, shared, gap = np.zeros(len(self.grid.rows)), 0.0, int(self.grid.usual.gap)
+        if not self._bridges:
+            return total, shared
+        found = transfers(
+            self.model, self.theta(np.frombuffer(parameters))[0], len(self.data.level)
+        )
+        for column, errors in self._bridges.items():
+            h = found[column].through(np.eye(1, errors.order + 1, 1)[0])[1:]
+            earlier = scipy.linalg.toeplitz(np.eye(LONGEST_BRIDGE)[0] * h[0], h)
+            earlier[1:] *= 2  # each pair of errors counts twice
+            total += (variance := errors.dot((h * earlier).ravel()).clip(0))
+            shared += variance.sum() * (h[gap:] @ h[:-gap]) / (h @ h + tuning.TINY)
+        return total, min(max(shared / (total.sum() + tuning.TINY), 0), tuning.MAX_CORRELATION)
 
     def begin(self, weights: Array, jitter: DelayDistribution, noise: Noise) -> State:
         """Fit the parameters and σ to a guess at the posterior, (delays, outputs); then an E-step.
@@ -105,11 +137,13 @@ class Problem:
         if noise.correlation and not loop.response.linear:  # or a drift would bend the poles
             pairs = np.einsum("ki,ji->ikj", np.roll(weights, 1, axis=1), weights)
             guess = guess._replace(pairs=pairs)
-        for _ in range(1 if loop.response.linear else tuning.FIRST_STEPS):
+        for _ in range(
+            1 if loop.response.linear and not self.data.incomplete else tuning.FIRST_STEPS
+        ):
             state = State(parameters, jitter, noise, *loop.misfit(parameters), guess)
             parameters = loop.maximise(state)[0]
-        std = Noise(1.0).update(self.grid, loop.misfit(parameters)[1], white).std
-        return loop.expect(parameters, jitter, replace(noise, std=std))
+        state = State(parameters, jitter, Noise(noise.std), *loop.misfit(parameters), white)
+        return loop.expect(parameters, jitter, replace(noise, std=loop.learn_noise(state).std))
 
     def begin_blind(
         self, noise: Noise, kind: type[DelayDistribution] = Uniform, shares: Any = 1

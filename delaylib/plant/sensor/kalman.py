@@ -13,6 +13,7 @@ from numba import njit
 from delaylib.checks import Array
 
 FREEDOM = 8.0  # of the Student-t errors: one wild result then moves a state by a bounded amount
+LOGISTIC = 1.6  # per standard deviation: the logistic curve that is closest to their distribution
 WINDOW = 40.0  # outputs over which a filter is judged
 TEMPER = 0.25  # the power of the likelihood in a weight, since no filter is exactly the plant
 LOG_ODDS = -20.0, 2.0  # that nothing has changed; bounded, so that new evidence can turn them
@@ -144,6 +145,18 @@ def _revert(mean: Array, covariance: Array, prior: Array, kept: Array) -> None:
 
 
 @njit(cache=True, fastmath=True)
+def _truncated(error: float, variance: float, side: int) -> tuple[float, float]:
+    """The mean and variance of a Gaussian error, if `error` is only its limit on that side."""
+    if not side:
+        return error, 0.0
+    z = -side * error / math.sqrt(variance)
+    if z < -GATE:  # so far into the tail, it is all but at the limit
+        return error, 0.0
+    mills = math.sqrt(2 / math.pi) * math.exp(-(z**2) / 2) / math.erfc(-z / math.sqrt(2))
+    return side * math.sqrt(variance) * mills, variance * (1 - mills * (mills + z))
+
+
+@njit(cache=True, fastmath=True)
 def _update(
     mean: Array,
     covariance: Array,
@@ -152,10 +165,15 @@ def _update(
     posterior: Array,
     total: float,
     noise: float,
+    side: int,
 ) -> float:
     """The measurement update, with the moments matched over the delays. Returns the new noise."""
+    hidden = 0.0
+    for j in range(len(errors)):
+        errors[j], variance = _truncated(errors[j], total, side)
+        hidden += posterior[j] * variance
     gain, error = np.empty(len(row)), posterior @ errors
-    doubt, state = posterior @ (errors - error) ** 2, _times(covariance, row, gain)
+    doubt, state = posterior @ (errors - error) ** 2 + hidden, _times(covariance, row, gain)
     surprise = (error**2 + doubt) / total
     weight = (FREEDOM + 1) / (FREEDOM + surprise)
     innovation = max(total / noise, 1 + state) / min(1.0, 2 * math.sqrt(weight))
@@ -165,8 +183,17 @@ def _update(
 
 
 @njit(cache=True, fastmath=True)
-def run(bank: Bank, seen: Regressors, y: Array, times: Array) -> Pass:
-    """Predict each output, judge it, and learn from it."""
+def _densities(errors: Array, variance: float, side: int) -> Array:
+    """Student's, up to a factor; or the chance of lying beyond a limit, also with heavy tails."""
+    z = errors / math.sqrt(variance)
+    if side:
+        return np.asarray(1 / (1 + np.exp(np.minimum(LOGISTIC * side * z, GATE**2))))
+    return np.asarray((1 + z**2 / FREEDOM) ** -(FREEDOM / 2 + 0.5) / math.sqrt(variance))
+
+
+@njit(cache=True, fastmath=True)
+def run(bank: Bank, seen: Regressors, y: Array, times: Array, censored: Array) -> Pass:
+    """Predict each output, judge it, and learn from it. `censored` is as `Record` has it."""
     (filters, states), length, count = bank.priors.shape, len(seen.simulated), len(y)
     value, variance, accepted = np.empty(length), np.empty(length), np.ones(count, np.bool_)
     expected, spread, surprise = np.empty(count), np.empty(count), np.empty(count)
@@ -203,13 +230,16 @@ def run(bank: Bank, seen: Regressors, y: Array, times: Array) -> Pass:
 
         typical = weights @ predictions
         apart = weights @ (totals + np.sum(delays * (predictions - typical) ** 2, axis=1))
-        miss = np.abs(y[i] - typical)[weights @ delays > NEGLIGIBLE].min()
+        side = censored[i]
+        misses = np.maximum(side * (y[i] - typical), 0) if side else np.abs(y[i] - typical)
+        miss = misses[weights @ delays > NEGLIGIBLE].min()
         surprise[i] = miss / math.sqrt(max(scale[i], 1) * apart)
-        repeats = i > 0 and y[i] == y[i - 1] and surprise[i] > REPEAT_GATE
+        repeats = i > 0 and not side and y[i] == y[i - 1] and surprise[i] > REPEAT_GATE
         beyond = (beyond + 1) * (surprise[i] > GATE and not repeats)
         accepted[i] = not (repeats or 0 < beyond < bank.confirmed)
         if accepted[i]:
-            ratio = (y[i] - expected[i]) ** 2 / mixed
+            error, hidden = _truncated(y[i] - expected[i], spread[i] ** 2, side)
+            ratio = (error**2 + hidden) / mixed
             scale[i + 1] += (min(ratio, DISAGREES**2 * scale[i]) - scale[i]) / RECENT
         for f, n in enumerate(sizes):
             errors, posterior = y[i] - predictions[f], delays[f]
@@ -218,14 +248,12 @@ def run(bank: Bank, seen: Regressors, y: Array, times: Array) -> Pass:
                     prior = bank.priors[f] * (bank.rates[f] > 0)
                     covariances[f] += np.diag(prior * miss**2 / noise[f] / (prior @ rows[0] ** 2))
                     totals[f] += miss**2
-                densities = delays[f] * (1 + errors**2 / (FREEDOM * totals[f])) ** -(
-                    FREEDOM / 2 + 0.5
-                )
-                likelihoods[f] = math.log((densities.sum() + 1e-300) / math.sqrt(totals[f]))
+                densities = delays[f] * _densities(errors, totals[f], side)
+                likelihoods[f] = math.log(densities.sum() + 1e-300)
                 posterior = (densities + 1e-300) / (densities + 1e-300).sum()
                 row = (posterior @ rows)[:n]
                 noise[f] = _update(
-                    means[f, :n], covariances[f], row, errors, posterior, totals[f], noise[f]
+                    means[f, :n], covariances[f], row, errors, posterior, totals[f], noise[f], side
                 )
             delays[f] = posterior @ bank.transition
         if accepted[i]:

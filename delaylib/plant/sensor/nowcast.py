@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy
 
 from delaylib.checks import Array
 from delaylib.multirate.delays import LogDensities
@@ -131,7 +132,7 @@ def nowcast(sensor: SoftSensor, record: Record) -> Nowcast:
     bias, unknown = through_inputs(sensor, u, ages, record.at_rest)
     errors, rest = through_theta(sensor, u)
     filters, seen = bank.assemble(sensor, u, [bias, *errors], unknown)
-    found = kalman.run(filters, seen, y.clip(-HUGE, HUGE), times + lead)
+    found = kalman.run(filters, seen, y.clip(-HUGE, HUGE), times + lead, record.censored)
 
     # At each sample: the number of outputs before it, and the usual gaps since the last accepted.
     before = np.searchsorted(times, samples := np.arange(len(record.u)))
@@ -203,8 +204,10 @@ def validation(sensor: SoftSensor, record: Record) -> Validation:
             f"history; validating needs {FEWEST_HELD_BACK} that differ"
         )
     x = sensor._respond(sensor.theta, u)[rows[:, kept]] + sensor.offset
-    densities = LogDensities(-(((y[kept] - x) / sensor.noise_std) ** 2) / 2, kept == kept[0])
+    sides, z = record.censored[kept], (y[kept] - x) / sensor.noise_std
+    fresh = np.where(sides, scipy.special.log_ndtr(-sides * z), -(z**2) / 2)
+    densities = LogDensities(fresh, kept == kept[0])
     posterior = sensor.jitter.infer(densities).delays
     return compared(
-        kept, y[kept], x, sensor.delay_probabilities[:lead], posterior, sensor.noise_std
+        kept, y[kept], x, sensor.delay_probabilities[:lead], posterior, sensor.noise_std, sides
     )
