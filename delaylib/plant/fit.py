@@ -17,6 +17,7 @@ from delaylib.plant.cleaning import cleanly
 from delaylib.plant.diagnostics import screening
 from delaylib.plant.diagnostics.findings import REMEDIES
 from delaylib.plant.diagnostics.refuse import unsound
+from delaylib.plant.regression.bridges import LONGEST_BRIDGE
 from delaylib.plant.regression.data import Data
 from delaylib.plant.result import Fit
 from delaylib.plant.search.asked import DELAYS, NOISES, Asked
@@ -100,9 +101,12 @@ def fit(
     screening.past_limits(records, asked)
     lags = min(2 * tuning.MAX_LAG, max(len(one.u) for one in records) // 2)
     lead = max(model.reach if model else 0, lags) + 2 * max(max_delay or 0, *tuning.DELAY_RANGES)
+    # A nonlinear response to a bridge's mean is not the mean response, so it would be biased.
+    longest = 0 if model and not model.blocks(records[0].inputs) else LONGEST_BRIDGE
 
     def searched(seen: tuple[Record, ...]) -> Outcome:
-        return search(Data.of(Joined.of(seen, lead), whole("iterations", iterations, 1)), asked)
+        limit = whole("iterations", iterations, 1)
+        return search(Data.of(Joined.of(seen, lead), limit, longest), asked)
 
     given: Any = setpoints if setpoints is None or isinstance(record, Sequence) else [setpoints]
     refit = partial(fit, **asked._asdict(), iterations=iterations)

@@ -20,6 +20,7 @@ class Validation(NamedTuple):
         The numbers of the outputs that were compared. Suspected outliers are left out.
     measured, simulated : ndarray, shape (n,)
         Those outputs, and the mean of the model's response over the delays, in the output's units.
+        Where an output is censored and the response lies beyond its limit too, both are the limit.
     explained : float
         The share of their variance that the simulation explains.
     ceiling : float
@@ -63,11 +64,19 @@ class Validation(NamedTuple):
 
 
 def compared(
-    outputs: Array, y: Array, x: Array, shares: Array, posterior: Array, noise_std: float
+    outputs: Array,
+    y: Array,
+    x: Array,
+    shares: Array,
+    posterior: Array,
+    noise_std: Array | float,
+    censored: Array,
 ) -> Validation:
     """x and the posterior are (delays, outputs), and `shares` are the delays' probabilities."""
     simulated = shares @ x
-    unavoidable = np.mean((posterior * (x - simulated) ** 2).sum(axis=0)) + noise_std**2
+    agrees = censored * (simulated - y) > 0  # both lie beyond the limit, so nothing is missed
+    unavoidable = np.mean(((posterior * (x - simulated) ** 2).sum(axis=0) + noise_std**2) * ~agrees)
+    simulated = np.where(agrees, y, simulated)
     explained = 1 - np.array([np.mean((y - simulated) ** 2), unavoidable]) / y.var()
     return Validation(outputs, y, simulated, *explained.tolist())
 
@@ -97,7 +106,9 @@ def held_back(best: Candidate) -> tuple[Validation, float] | None:
         trained.state.noise.std,
     )
     x, posterior = response.predict(parameters)[rows], state.posterior.delays[:, held]
-    validation = compared(numbers[held], measured, x, trained.shares, posterior, std)
+    stds = np.sqrt(std**2 + best.shares @ best.bridging[0][:, held])
+    sides = problem.grid.censored[held]
+    validation = compared(numbers[held], measured, x, trained.shares, posterior, stds, sides)
     if not isinstance(slopes := response.jacobian(parameters), np.ndarray):
         return validation, std**2 * len(parameters) / split
     errors = slopes[rows[0]][:, ours] @ trained.root[theirs]

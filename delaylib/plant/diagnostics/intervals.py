@@ -63,7 +63,7 @@ def uncertainty(outcome: Outcome, findings: list[Finding]) -> Uncertainty:
 def _inverse_information(best: Candidate) -> Array:
     """For the model's θ and the output's level, by the delta method."""
     problem, root = best.problem, best.root
-    if problem.max_delay or best.state.noise.outliers:
+    if problem.max_delay or best.state.noise.outliers or problem.grid.censored.any():
         root = root @ _observed(best)
     if isinstance(problem.terms[0], Whole):
         root = np.roll(root, -1, axis=0)
@@ -93,7 +93,7 @@ def _observed(best: Candidate) -> Array:
     others = len(centre) - size
 
     def respond(at: State) -> Array:
-        noise = at.noise.update(loop.grid, at.residuals, at.posterior)
+        noise = loop.learn_noise(at)
         gradient = loop.linearise(at)[0] / at.noise.std**2
         return np.concatenate([gradient, noise.vector, at.jitter.update(at.posterior).vector])
 

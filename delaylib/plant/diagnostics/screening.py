@@ -3,7 +3,7 @@
 import numpy as np
 
 from delaylib.checks import InputError
-from delaylib.multirate.grid import MAX_TABLE, refuse_size, refuse_table
+from delaylib.multirate.grid import MAX_TABLE, Joined, refuse_size, refuse_table
 from delaylib.multirate.models import FIR, Model
 from delaylib.multirate.operators import SINGULAR, Curvature, SingularError, Weights
 from delaylib.multirate.record import Record
@@ -41,6 +41,8 @@ def poor_inputs(records: tuple[Record, ...], model: Model | None) -> None:
     """Raise if the inputs are constant, repeat each other or hold too few frequencies."""
     names = records[0].input_names
     u = np.concatenate([record.u.reshape(len(record.u), -1) for record in records])
+    if np.isnan(u).any(axis=1).all():  # analysers may take turns
+        u = Joined.of(records, 0).u.reshape(-1, len(names))
     u = u[~np.isnan(u).any(axis=1)] if any(record.gaps for record in records) else u
     if not len(u):
         raise ValueError("no row has a value for every input; leave out the input that is empty")

@@ -64,7 +64,7 @@ class Residuals:
     @cached_property
     def innovations(self) -> Array:
         """With a spread of about 1, and the extreme outliers at 0."""
-        errors = self.best.shares @ self.best.state.residuals
+        errors = self.best.errors
         errors[self.best.problem.data.suspect & self.best.outliers] = 0
         return self._regression.whiten(errors)
 
@@ -77,8 +77,9 @@ class Residuals:
 
     @cached_property
     def inflation(self) -> float:
-        """Their long-run variance over their variance. Only jitter on a drift resists whitening."""
-        if not (self.best.problem.max_delay and self.best.state.noise.correlation):
+        """Their long-run variance over their variance. Jitter or bridges on a drift raise it."""
+        best = self.best
+        if not ((best.problem.max_delay and best.state.noise.correlation) or best.bridged_drift):
             return 1.0
         batch = len(self._clipped) // tuning.BATCHES + 1
         sums = np.convolve(self._clipped, np.ones(batch), "valid")
@@ -132,5 +133,5 @@ class Residuals:
         products = [errors[lag:] * errors[:-lag] for lag in range(1, tuning.NEIGHBOURS + 1)]
         squares = [z_score(terms) ** 2 for terms in products]
         strongest = products[int(np.argmax(squares))].sum() / (errors @ errors + tuning.TINY)
-        expected = self.inflation > 1 and strongest > 0
+        expected = (self.inflation > 1 and strongest > 0) or self.best.bridged_drift
         return float(strongest), float(scipy.special.chdtrc(len(squares), sum(squares)) + expected)
