@@ -41,6 +41,10 @@ def plain_to_see(best: Candidate) -> bool:
 def _absorbs_misfit(best: Candidate, simpler: Candidate) -> bool:
     """Whether a bend or a changing gain explains much of what `best` gains on `simpler`."""
     residuals = Residuals(simpler)
+    if best.problem.grid.censored.any():  # then the wrong noise alone bends the residuals
+        own = Residuals(best)
+        if min(own.nonlinear.p_value, own.changing.p_value) > tuning.MISFIT_P:
+            return False
     gained = 1 - (best.innovation_std / simpler.innovation_std) ** 2
     return any(
         test.p_value < tuning.MISFIT_P and test.share > tuning.MISFIT_SHARE * gained
@@ -55,7 +59,7 @@ def _predicts_worse(best: Candidate, simpler: Candidate) -> bool:
     """
     sums = []
     for fit in (best, simpler):
-        errors = fit.shares @ fit.state.residuals
+        errors = fit.errors
         errors = (errors - errors.mean())[~fit.problem.data.suspect]
         sums.append(errors @ errors * (1 - (errors[1:] @ errors[:-1] / (errors @ errors)) ** 2))
     ratio = best.outputs * math.log(sums[0] / sums[1])
@@ -64,7 +68,7 @@ def _predicts_worse(best: Candidate, simpler: Candidate) -> bool:
 
 def false_outliers(best: Candidate, simpler: Candidate) -> bool:
     """Whether the outliers are the plant's own doing, as floods are a river's."""
-    errors = best.shares @ best.state.residuals
+    errors = best.errors
     # An outlier says nothing of the plant, and so nothing of the next output.
     lasting = z_score((np.sign(errors[:-1]) * errors[1:])[best.outliers[:-1]]) > tuning.EVIDENCE_Z
     return lasting or _predicts_worse(best, simpler) or _absorbs_misfit(best, simpler)
