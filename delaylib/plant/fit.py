@@ -17,7 +17,6 @@ from delaylib.plant.cleaning import cleanly
 from delaylib.plant.diagnostics import screening
 from delaylib.plant.diagnostics.findings import REMEDIES
 from delaylib.plant.diagnostics.refuse import unsound
-from delaylib.plant.regression.bridges import LONGEST_BRIDGE
 from delaylib.plant.regression.data import Data
 from delaylib.plant.result import Fit
 from delaylib.plant.search.asked import DELAYS, NOISES, Asked
@@ -102,7 +101,7 @@ def fit(
     lags = min(2 * tuning.MAX_LAG, max(len(one.u) for one in records) // 2)
     lead = max(model.reach if model else 0, lags) + 2 * max(max_delay or 0, *tuning.DELAY_RANGES)
     # A nonlinear response to a bridge's mean is not the mean response, so it would be biased.
-    longest = 0 if model and not model.blocks(records[0].inputs) else LONGEST_BRIDGE
+    longest = 0 if model and not model.blocks(records[0].inputs) else tuning.LONGEST_BRIDGE
 
     def searched(seen: tuple[Record, ...]) -> Outcome:
         limit = whole("iterations", iterations, 1)

@@ -12,7 +12,6 @@ from delaylib.multirate.models import Model, respond
 from delaylib.multirate.operators import lagged
 from delaylib.multirate.record import Record
 from delaylib.plant import tuning
-from delaylib.plant.regression.bridges import LONGEST_BRIDGE
 from delaylib.plant.regression.kernel import kernel_basis
 
 
@@ -34,7 +33,7 @@ def explained(records: tuple[Record, ...], setpoints: Sequence[ArrayLike]) -> tu
     inputs = [record.u.reshape(len(record.u), -1) for record in records]
     u = np.concatenate([np.pad(one, ((lags, 0), (0, 0)), constant_values=np.nan) for one in inputs])
     known = np.flatnonzero(~np.isnan(u).any(axis=1))
-    steps = np.transpose([known[1:], known[:-1]])[np.diff(known) <= 1 + LONGEST_BRIDGE]
+    steps = np.transpose([known[1:], known[:-1]])[np.diff(known) <= 1 + tuning.LONGEST_BRIDGE]
     rows, before = steps[:: 1 + len(steps) // tuning.INPUT_ROWS].T
     basis = np.kron(
         np.eye(r.shape[1]),

@@ -1,4 +1,4 @@
-"""Every tuning constant of `fit`, each with its unit and its reason.
+"""The tuning constants of `fit`'s search and diagnostics, each with its unit and its reason.
 
 A *score* is −2 log evidence, so a difference of 2 is a factor e in probability. The *spread* of a
 signal is its standard deviation. The groups follow the manual's page on the method.
@@ -19,6 +19,11 @@ LEAST_NOISE = 1e-4
 # The inverse tanh of a reflection coefficient. Beyond it, a pole rounds to 1.
 MAX_REFLECTION = 9.0
 
+# The share of a variance below which a part of it cannot be told from nothing.
+RESOLVED_SHARE = 0.1
+# Standard deviations: further into a tail, rounding spoils the truncated moments.
+DEEPEST_TAIL = 1e3
+
 # The data
 
 # Interquartile ranges from the median beyond which an output is extreme; 4.7 σ if Gaussian.
@@ -29,6 +34,10 @@ EXTREME_LEFT = 0.75
 MOVE_SIZE = 0.05
 # The share of the samples in which a still input may move. The input of a step test is still.
 MOVE_SHARE = 0.1
+# Samples: the longest gap in an input that is bridged. In a longer one it may have done anything.
+LONGEST_BRIDGE = 5
+# Samples on either side that a bridge rests on: past any such gap, and enough to average.
+BRIDGE_REACH = 8
 # Gaps of each input that get an unknown state of their own, since each costs a parameter.
 MAX_GAPS = 64
 # Outputs that the search uses. More would cost time, and rarely change the structure.

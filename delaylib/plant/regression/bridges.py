@@ -14,16 +14,13 @@ from delaylib.checks import Array
 from delaylib.multirate.grid import Joined
 from delaylib.plant import tuning
 
-LONGEST_BRIDGE = 5  # samples; in a longer gap an input may have done anything
-REACH = 8  # samples on either side that a bridge rests on: past any gap, and enough to average
-
 
 def _correlations(u: Array) -> Array:
-    """At lags 0 to 2 REACH, as s exp(−(lag/ℓ)^p) fitted to the variogram of u, which has NaN.
+    """Up to twice the reach, as s exp(−(lag/ℓ)^p) fitted to the variogram of u, which has NaN.
 
     A curve serves also the lags that no two known samples span. A weak prior draws it to AR(1).
     """
-    lags = np.arange(1, 2 * REACH + 1)
+    lags = np.arange(1, 2 * tuning.BRIDGE_REACH + 1)
     squares = ((u[lag:] - u[:-lag]) ** 2 for lag in lags)
     sums, counts = np.transpose([(np.nansum(one), np.isfinite(one).sum()) for one in squares])
     variogram = sums / (2 * np.nanvar(u) * counts + tuning.TINY) + tuning.LEAST_INFORMATION
@@ -45,12 +42,14 @@ def _correlations(u: Array) -> Array:
 def _kriged(u: Array, holes: Array) -> tuple[Array, Array]:
     """The mean at each hole, and the covariance of its error with those 0, 1, … samples later."""
     matrix, level = scipy.linalg.toeplitz(_correlations(u)), np.nanmean(u)
-    padded = np.pad(u - level, REACH, constant_values=np.nan)
+    padded = np.pad(u - level, tuning.BRIDGE_REACH, constant_values=np.nan)
     near = sliding_window_view(padded, len(matrix))[holes]
     known, kind = np.unique(~np.isnan(near), axis=0, return_inverse=True)
     among = np.where(known[:, None] & known[..., None], matrix, np.eye(len(matrix)))
-    weights = np.linalg.solve(among, (known * matrix[REACH])[..., None])[..., 0]
-    errors = (matrix[REACH] - weights @ matrix)[kind, REACH : REACH + LONGEST_BRIDGE]
+    weights = np.linalg.solve(among, (known * matrix[tuning.BRIDGE_REACH])[..., None])[..., 0]
+    errors = (matrix[tuning.BRIDGE_REACH] - weights @ matrix)[
+        kind, tuning.BRIDGE_REACH : tuning.BRIDGE_REACH + tuning.LONGEST_BRIDGE
+    ]
     # An input that moves in steps is in doubt only where it differs across the gap. The more its
     # jumps' kurtosis exceeds a Gaussian's, the more of the variance goes to those gaps.
     seen = np.flatnonzero(~np.isnan(u))
@@ -74,7 +73,7 @@ def bridged(joined: Joined, longest: int) -> tuple[Joined, dict[int, Array]]:
         measured = np.full(len(u), np.nan)
         for start, record in zip(joined.starts, joined.records, strict=True):
             measured[start : start + len(record.u)] = record.u.reshape(len(record.u), -1)[:, column]
-        errors[column] = np.zeros((len(u), LONGEST_BRIDGE))
+        errors[column] = np.zeros((len(u), tuning.LONGEST_BRIDGE))
         values[short], errors[column][short] = _kriged(measured, short)
         holes[column] = np.setdiff1d(holes[column], short)
     return replace(joined, u=u, holes=tuple(holes)), errors

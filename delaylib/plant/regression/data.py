@@ -10,7 +10,7 @@ import numpy as np
 from delaylib.checks import Array, InputError
 from delaylib.multirate.grid import Grid, Joined
 from delaylib.plant import tuning
-from delaylib.plant.regression.bridges import LONGEST_BRIDGE, bridged
+from delaylib.plant.regression.bridges import bridged
 
 PERCENTILES = 10, 25, 50, 75, 90
 Window = tuple[int, int, int]  # an input, and the first and last lag at which it is needed
@@ -58,7 +58,7 @@ class Data:
     stand_ins: Array | None = None  # for a regression, in place of the outputs, censored or not
 
     @classmethod
-    def of(cls, joined: Joined, iterations: int, longest: int = LONGEST_BRIDGE) -> Self:
+    def of(cls, joined: Joined, iterations: int, longest: int = tuning.LONGEST_BRIDGE) -> Self:
         """With every output in use, and the gaps of up to `longest` samples bridged."""
         measured = joined.y[joined.censored == 0]
         if joined.censored.any() and len(measured) < tuning.FEWEST_OUTPUTS:
@@ -151,7 +151,7 @@ class Data:
         if not used.any():
             cause = (
                 "no output has all the earlier inputs that its response needs: the record is too "
-                f"short, or gaps of over {LONGEST_BRIDGE} samples come too often"
+                f"short, or gaps of over {tuning.LONGEST_BRIDGE} samples come too often"
             )
             raise InputError(cause, *remedies or ["add data, or leave out an input with gaps"])
         return self.using(used)

@@ -15,7 +15,7 @@ from delaylib.plant import tuning
 from delaylib.plant.regression.blocks import Block, Terms
 from delaylib.plant.regression.least_squares import Regression
 from delaylib.plant.regression.penalties import block_penalty, parameter_penalty
-from delaylib.plant.search.incomplete import RESOLVED, Incomplete
+from delaylib.plant.search.incomplete import Incomplete
 from delaylib.plant.search.problem import REFLECTION, STATE, Problem
 from delaylib.plant.search.solvers import Krylov, whitener
 
@@ -166,7 +166,7 @@ class Candidate:
     def bridged_drift(self) -> bool:
         """Whether bridges add so much to AR(1) noise that no autoregression whitens the sum."""
         added = self.bridging[0].mean() / self.innovation_std**2
-        return bool(self.state.noise.correlation and added > RESOLVED)
+        return bool(self.state.noise.correlation and added > tuning.RESOLVED_SHARE)
 
     @property
     def innovation_std(self) -> float:

@@ -22,9 +22,6 @@ from delaylib.multirate.noise import CORRELATIONS, Noise, outlier_log_density
 from delaylib.multirate.operators import Ties, Weights
 from delaylib.plant import tuning
 
-RESOLVED = 0.1  # of a variance: a part that is smaller cannot be told from nothing
-DEEPEST = 1e3  # standard deviations; further into a tail, rounding spoils the truncated moments
-
 
 class Errors(NamedTuple):
     """Gaussian errors, each known or known to lie beyond a limit. The first axis is the outputs."""
@@ -44,7 +41,7 @@ class Errors(NamedTuple):
         log_density[limits] = scipy.special.log_ndtr(z := -residuals[limits] / scale)
         mills = math.sqrt(2 / math.pi) / scipy.special.erfcx(-z / math.sqrt(2))  # φ/Φ
         mean[limits] = scale * mills
-        information[limits] = np.where(z < -DEEPEST, 1, mills * (mills + z))
+        information[limits] = np.where(z < -tuning.DEEPEST_TAIL, 1, mills * (mills + z))
         return cls(variance, mean, information, log_density)
 
 
@@ -157,6 +154,6 @@ class Incomplete(Loop):
             step = (slope.sum() - cross * score) / (bend - cross**2 * curvature + tuning.ROUNDING)
             new = float(np.clip(1 - (1 - correlation) / np.exp(step.clip(-1, 1)), *CORRELATIONS))
             coupled, correlation = cross * math.log((1 - new) / (1 - correlation)), new
-        variance *= max(1 + score / curvature, RESOLVED**4) * math.exp(coupled)
-        std = math.sqrt(max(variance, RESOLVED * added.min()))
+        variance *= max(1 + score / curvature, tuning.RESOLVED_SHARE**4) * math.exp(coupled)
+        std = math.sqrt(max(variance, tuning.RESOLVED_SHARE * added.min()))
         return state.noise.bounded(self.grid, std, state.posterior.inliers.sum(), correlation)

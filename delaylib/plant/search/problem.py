@@ -18,7 +18,6 @@ from delaylib.multirate.operators import Bordered, Convolution, probe
 from delaylib.multirate.per_input import side_by_side, transfers
 from delaylib.plant import tuning
 from delaylib.plant.regression.blocks import Terms, Whole, model_of
-from delaylib.plant.regression.bridges import LONGEST_BRIDGE
 from delaylib.plant.regression.data import Data
 from delaylib.plant.regression.kernel import KernelConvolution
 from delaylib.plant.search.incomplete import Incomplete
@@ -118,7 +117,7 @@ class Problem:
         )
         for column, errors in self._bridges.items():
             h = found[column].through(np.eye(1, errors.order + 1, 1)[0])[1:]
-            earlier = scipy.linalg.toeplitz(np.eye(LONGEST_BRIDGE)[0] * h[0], h)
+            earlier = scipy.linalg.toeplitz(np.eye(tuning.LONGEST_BRIDGE)[0] * h[0], h)
             earlier[1:] *= 2  # each pair of errors counts twice
             total += (variance := errors.dot((h * earlier).ravel()).clip(0))
             shared += variance.sum() * (h[gap:] @ h[:-gap]) / (h @ h + tuning.TINY)
