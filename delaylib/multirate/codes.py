@@ -1,11 +1,13 @@
 """Numbers that loggers write in place of a missing value."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from delaylib.checks import Array
 
 NINES = [10**k - 1 + tail for k in range(2, 10) for tail in (0, 0.25, 0.9, 0.99, 0.999)]
-OTHERS = [-6999, -7777, -7999, -8888, -32767, -32768, -(2**31)]
+OTHERS = [-200, -6999, -7777, -7999, -8888, -32767, -32768, -(2**31)]
 CODES = np.array([*(c for c in NINES if c >= 999), *(-c for c in NINES), *OTHERS])
 CODES = np.append(CODES, CODES.astype(np.float32))  # as many archives store them
 HUGE = 0.99e20  # fill values from here up are too many to list: 10²⁰, 10³⁰, 9.97·10³⁶
@@ -29,8 +31,25 @@ def _stands_apart(code: float, others: Array, top: float) -> bool:
     return bool(code < 0 <= others.min() or gap > max(APART * spread, abs(code) / 10))
 
 
-def without_codes(name: str, signal: Array, notes: list[str]) -> Array:
-    """`signal` with NaN for its codes, which `notes` counts; the same array if it has none."""
+def _left_out(name: str, signal: Array, codes: Sequence[float], notes: list[str]) -> Array:
+    if not len(codes) or not (coded := np.isin(signal, codes)).any():
+        return signal
+    listed = ", ".join(f"{code:.7g}" for code in np.unique(signal[coded]))
+    notes.append(
+        f"{coded.sum()} value(s) of {name} are a code for a missing value ({listed}) and are "
+        "left out."
+    )
+    return np.where(coded, np.nan, signal)
+
+
+def without_codes(
+    name: str, signal: Array, notes: list[str], missing: Sequence[float] = ()
+) -> Array:
+    """`signal` with NaN for its codes, which `notes` counts; the same array if it has none.
+
+    The values in `missing` are codes wherever they stand.
+    """
+    signal = _left_out(name, signal, missing, notes)
     ends = np.array([end.reduce(signal, initial=np.nan) for end in (np.fmin, np.fmax)])
     if not _conventional(ends).any():
         return signal
@@ -40,11 +59,4 @@ def without_codes(name: str, signal: Array, notes: list[str]) -> Array:
         return signal
     others = others if len(others) else np.zeros(1)
     codes = [code for code in suspects if _stands_apart(code, others, ends[1])]
-    if not codes:
-        return signal
-    coded, listed = np.isin(signal, codes), ", ".join(f"{code:.7g}" for code in codes)
-    notes.append(
-        f"{coded.sum()} value(s) of {name} are a code for a missing value ({listed}) and are "
-        "left out."
-    )
-    return np.where(coded, np.nan, signal)
+    return _left_out(name, signal, codes, notes)

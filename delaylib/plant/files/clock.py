@@ -12,6 +12,7 @@ from delaylib.checks import Array, InputError
 from delaylib.plant.files.dates import (
     any_format,
     as_text,
+    formatted,
     iso,
     joined,
     packing,
@@ -24,6 +25,7 @@ from delaylib.plant.files.table import Table
 DATED = r"\d:\d|\d[-/.]\w+[-/.]\d|\w\w\w,? \d{4}|\d days?$"
 MONTH = r"(?:[MQ]?\d\d?|(?i:jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)[a-zA-Z]*)"
 MONTHLY = rf"^(?:\d{{4}}(?:[-/ ]|(?=[MQ])){MONTH}|{MONTH}[-/ ]\d{{4}})$"
+HEADED = r"(?i)(?:GMT|UTC) ?([+-]) ?([01]?\d)(?:[:.]?(00|30|45))?(?![.:]?\d)"  # Time, GMT-05:00
 HOUR = pd.Timedelta(hours=1)
 
 
@@ -55,11 +57,7 @@ def _offset(stamp: str) -> Any:
 def _universal(table: Table, text: pd.Series, dates: pd.Series, timezone: str) -> pd.Series:
     """Local times in UTC, or NaT where a change of the clocks makes them ambiguous."""
     dates = dates[:: 1 if dates.iloc[0] <= dates.iloc[-1] else -1]
-    try:
-        moments = dates.dt.tz_localize(timezone, ambiguous="NaT", nonexistent="NaT")
-    except (LookupError, ValueError, OSError):
-        remedy = "name a zone, such as Europe/Paris"
-        raise InputError(f"is {timezone!r}", remedy, argument="timezone") from None
+    moments = dates.dt.tz_localize(timezone, ambiguous="NaT", nonexistent="NaT")
     unknown = moments.isna()
     steps = dates.diff()
     logged = steps[steps > 0 * HOUR].median() <= HOUR
@@ -81,7 +79,11 @@ def _universal(table: Table, text: pd.Series, dates: pd.Series, timezone: str) -
 
 
 def read_clock(
-    table: Table, names: list[str], dayfirst: bool | None, timezone: str | None
+    table: Table,
+    names: list[str],
+    dayfirst: bool | None,
+    timezone: str | None,
+    time_format: str | None = None,
 ) -> Clock:
     """The time of each row, from those of the columns `names` that the table has."""
     if not names:
@@ -90,28 +92,40 @@ def read_clock(
     names = [name for name in names if name in table.cells] or names
     table.require(names)
     stamps = table.cells[names[0]]
-    if len(names) > 1:
+    if len(names) > 1 and time_format:
+        day, *rest = (as_text(table.cells[name]).str.removesuffix(" 00:00:00") for name in names)
+        stamps = day.str.cat(rest, sep=" ").reindex(stamps.index)
+    elif len(names) > 1:
         stamps = joined(table, names).reindex(stamps.index)
     sample = sample_of(stamps)
-    form = packing(sample)
+    form = None if time_format else packing(sample)
     dated = form or sample.str.contains(f"{DATED}|{MONTHLY}").any()
-    if not (dated or (len(names) > 1 and len(sample))):
+    if not (dated or ((time_format or len(names) > 1) and len(sample))):
         numbers = table.numbers(names[0], [])
         refuse_packed(table, numbers)
         return Clock(table, stamps, numbers, "numbers")
 
     text = unpacked(as_text(stamps), form)
-    if text.empty or (parsed := iso(text)) is None:
+    if text.empty or time_format or (parsed := iso(text)) is None:
         # Units, repeated headers, totals and footers are not times.
         filled = table.cells.drop(columns=names).notna().any(axis=1)[text.index]
-        text = text[filled & text.str.contains(r"\d[-/.: ]\w|\d{4}")]
+        text = text[filled & text.str.contains(r"\d" if time_format else r"\d[-/.: ]\w|\d{4}")]
         if text.empty:
             raise ValueError(f"{table.name} has no row with a time and a value; check {names}")
-        parsed = iso(text) or any_format(table, text, dayfirst)
+        parsed = formatted(table, text, time_format) if time_format else None
+        parsed = parsed or iso(text) or any_format(table, text, dayfirst)
     dates, zoned = parsed
+    try:
+        pd.Timestamp(0, tz=timezone or None)
+    except (LookupError, ValueError, OSError, TypeError):
+        remedy = "name a zone, such as Europe/Paris"
+        raise InputError(f"is {timezone!r}", remedy, argument="timezone") from None
+    zone = timezone or (zoned and _offset(text.iloc[0])) or None
+    if not zoned and (found := re.search(HEADED, " ".join(names).replace("−", "-"))):
+        offset = _offset(f"{found[1]}{found[2]:0>2}{found[3] or '00'}")
+        dates, zoned, zone = dates - offset.utcoffset(None), True, zone or offset
     if timezone and not zoned:
         dates = _universal(table, text, dates, timezone)
-    zone = timezone or (zoned and _offset(text.iloc[0])) or None
     seconds = (dates - pd.Timestamp(0).as_unit("s")) / pd.Timedelta(seconds=1)
     kind = f"date-times with{'' if zoned or timezone else 'out'} a zone"
     ambiguous = dates.index[dates.isna()]

@@ -191,6 +191,30 @@ def _ordered(dates: pd.Series) -> bool:
     return bool(dates.is_monotonic_increasing or dates.is_monotonic_decreasing)
 
 
+def _unreadable(where: str, cause: str) -> InputError:
+    remedy = "write all times like 2024-03-31 14:05:00, or give their format, such as "
+    form = "'%d/%m/%Y %H.%M.%S'"
+    return InputError(
+        f"{where}, {cause}", f"{remedy}time_format={form}", f"{remedy}--time-format {form}"
+    )
+
+
+def formatted(table: Table, stamps: pd.Series, form: str) -> tuple[pd.Series, bool] | None:
+    """By the user's format. ISO 8601 stamps need none, so it may be meant for another file."""
+    try:
+        dates = pd.to_datetime(stamps.str.strip(), format=form, errors="coerce", utc=True)
+    except (ValueError, re.error) as error:
+        raise InputError(f"is {form!r}", str(error), argument="time_format") from None
+    if dates.isna().all() and stamps.str.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?").all():
+        return None
+    if dates.hasnans:
+        raise _unreadable(table.quote(stamps, dates.isna().idxmax()), f"which is not {form!r}")
+    if not (re.search("%[YyGcx]", form) or _ordered(dates)):
+        where = table.quote(stamps, dates.diff().idxmin())
+        raise ValueError(f"{where}, with no year to put the rows in order; write whole dates")
+    return dates.dt.tz_localize(None), "%z" in form.lower()
+
+
 def any_format(table: Table, stamps: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, bool]:
     """Any other spelling. Each distinct day and each distinct time of day is read once."""
     parts = stamps.str.strip().str.extract(DAY_AND_HOUR).fillna("")
@@ -219,6 +243,5 @@ def any_format(table: Table, stamps: pd.Series, dayfirst: bool | None) -> tuple[
         ),
     ):
         if wrong.any():
-            where = table.quote(stamps, wrong.idxmax())
-            raise ValueError(f"{where}, {cause}; write all times like 2024-03-31 14:05:00")
+            raise _unreadable(table.quote(stamps, wrong.idxmax()), cause)
     return dates, bool(zoned.iloc[0])
