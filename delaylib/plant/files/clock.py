@@ -45,6 +45,14 @@ class Clock:
         dates = pd.DatetimeIndex(np.rint(times * 1e6).astype("M8[us]"))
         return dates.tz_localize("UTC").tz_convert(self.zone) if self.zone else dates
 
+    def nominal(self, step: float, times: Array) -> float:
+        """The `step` of a grid's `times` by the wall clock, on which a day of 23 hours is a day."""
+        if not self.zone or step < 2 * HOUR.seconds:  # shorter steps lose or gain whole rows
+            return step
+        usual = self.moments(times).tz_localize(None).diff().median()
+        exact = usual % HOUR == 0 * HOUR and abs(usual.total_seconds() - step) <= HOUR.seconds
+        return float(usual.total_seconds()) if exact else step
+
     def quote(self, row: int) -> str:
         return self.table.quote(self.stamps, row)
 

@@ -76,10 +76,8 @@ def refuse_packed(table: Table, numbers: pd.Series) -> None:
             continue
         plain, dated = (np.mean(d / d.min()) for d in (steps, np.diff(dates.to_numpy())))
         if dated < min(plain / 1.2, 1.5):
-            raise ValueError(
-                f"{table.quote(table.cells[numbers.name], head.index[0])}, which seems to be a "
-                "date or a time of day in digits; write all times like 2024-03-31 14:05:00"
-            )
+            where = table.quote(table.cells[numbers.name], head.index[0])
+            raise _unreadable(where, "which seems to be a date or a time of day in digits")
 
 
 def unpacked(text: pd.Series, form: str | None) -> pd.Series:
@@ -219,7 +217,8 @@ def any_format(table: Table, stamps: pd.Series, dayfirst: bool | None) -> tuple[
     """Any other spelling. Each distinct day and each distinct time of day is read once."""
     parts = stamps.str.strip().str.extract(DAY_AND_HOUR).fillna("")
     days, hours = parts[0].drop_duplicates(), parts[1].drop_duplicates()
-    midnights = _midnights(table, stamps, days, dayfirst).dt.tz_localize(None)
+    midnights = _midnights(table, stamps, days, dayfirst)
+    midnights = midnights.where(midnights.dt.year >= 1000).dt.tz_localize(None)  # 31- has no year
     # dateutil takes GMT+1 for an hour behind Greenwich, and knows no hour past 23.
     plain = hours.str.replace(r"(UTC|GMT)(?=[+-])", "", regex=True).str.replace(",", ".")
     plain = plain.str.replace(r"^(\d\d?:\d\d\.\d+)$", r"0:\1", regex=True)  # minutes and seconds
@@ -235,7 +234,7 @@ def any_format(table: Table, stamps: pd.Series, dayfirst: bool | None) -> tuple[
     counted = elapsed.any() or (hour > 24).any()
     zoned = hours.str.contains(r"Z$|UTC|GMT|[+-]\d")
     for wrong, cause in (
-        (dates.isna() | (dates.dt.year < 1000) | (~undated & (hour > 24)), "which is no date-time"),
+        (dates.isna() | (~undated & (hour > 24)), "which is no date-time"),
         (zoned != zoned.iloc[0], "but only some rows have a time zone"),
         (
             undated & (not ((undated | elapsed).all() and (counted or _ordered(dates)))),

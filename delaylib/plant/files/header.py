@@ -8,6 +8,10 @@ import pandas as pd
 from delaylib.multirate.record import name_key
 
 HEAD = 200  # rows searched for the header
+# Brackets also hold a serial number (S/N: 111), an index, or with no space a part of a tag: S1(CO).
+NO_UNIT = r".*[:=#].*|\d+"
+TAG_PART = r"(?![KMGT](?:Wh?|J|Pa|VA?|Hz)$|RPM|PSI|PP[MB]|[GL]P[MH]|NTU)[A-Z][A-Z\d][A-Za-z\d.]*"
+STATES = {"on": 1, "true": 1, "off": 0, "false": 0}
 Rows = list[list[str]]
 
 
@@ -41,6 +45,11 @@ def _is_label(cell: str) -> bool:
     return cell.strip()[:1].isalpha()
 
 
+def has_state(row: list[str]) -> bool:
+    """Such a row is data, though it may have no digit."""
+    return any(cell.strip().lower() in STATES for cell in row)
+
+
 def places_of(source: str, header: list[str], names: list[str]) -> dict[str, int]:
     """The position of each of `names` that the header has."""
     keys = list(map(name_key, header))
@@ -53,8 +62,10 @@ def places_of(source: str, header: list[str], names: list[str]) -> dict[str, int
 def unit_of(head: Rows, place: int) -> str:
     """From brackets that end the heading, or from a row of units right under it."""
     header, row = head[0], next(filter(any, head[1:]), [])
-    if bracketed := re.search(r"[(\[]([^()\[\]]+)[)\]]\s*$", header[place]):
-        return bracketed[1].strip()
+    if found := re.search(r"(\w\(|[(\[])([^()\[\]]+)[)\]]\s*$", header[place]):
+        unit, attached = found[2].strip(), len(found[1]) > 1
+        if not (re.fullmatch(NO_UNIT, unit) or (attached and re.fullmatch(TAG_PART, unit))):
+            return unit
     if place >= len(row) or any(re.match(r"\W*\d(?!/[^\W\d])", cell) for cell in row):
         return ""
-    return row[place].strip("[]() ") if row[place] != header[place] else ""
+    return "" if row[place] == header[place] or has_state(row) else row[place].strip("[]() ")

@@ -32,8 +32,8 @@ def readings(texts: Any) -> tuple[Array, Array, list[str]]:
     return point, comma, [mark for mark in only if only[mark].any()]
 
 
-def split_unit(spellings: Any, counts: Array, bare: int) -> tuple[Any, str]:
-    """The spellings without their unit, and that unit, if there is one only and most have it.
+def split_unit(spellings: Any, counts: Array, bare: int, where: str) -> tuple[Any, str]:
+    """The spellings without their unit, and that unit, if most have it. Mixed units are refused.
 
     `counts` is how often each occurs, and `bare` how many cells are plain numbers. What follows
     only a few numbers is more likely a flag of bad quality.
@@ -41,6 +41,14 @@ def split_unit(spellings: Any, counts: Array, bare: int) -> tuple[Any, str]:
     texts = pd.Series(spellings, dtype=object)
     parts = texts.str.replace(r"^([+-]?)([$€£¥])(.*)", r"\1\3\2", regex=True).str.extract(WITH_UNIT)
     units = parts[1].dropna()
-    if units.nunique() != 1 or counts[units.index].sum() <= bare:
+    units = units[~units.str.contains(":")]  # the end of a time is no unit
+    most = counts[units.index].sum() > bare
+    plain = texts[texts.str.fullmatch(r"\W*\d[\d.,'’\s]*")]
+    # M and G after a few numbers are flags: manual, good.
+    scaled = (bare or len(plain)) and units.isin(list("kKMG" if most else "kK")).any()
+    if scaled or (most and units.nunique() > 1):
+        mixed = [*map(repr, units.unique()[:5]), *(["none"] if scaled else [])]
+        raise ValueError(f"{where} has mixed units ({', '.join(mixed)}); write all in one unit")
+    if not most:
         return spellings, ""
-    return np.where(parts[1].notna(), parts[0], spellings), units.iloc[0]
+    return np.where(parts[1] == units.iloc[0], parts[0], spellings), units.iloc[0]

@@ -32,6 +32,8 @@ def read_record(
     output_optional: bool = False,
     keep_codes: bool = False,
     running: str | None = None,
+    time_format: str | None = None,
+    missing: Sequence[float] = (),
 ) -> Record:
     """Read fast inputs and a slow output from one table, or from two that are joined on time.
 
@@ -73,6 +75,10 @@ def read_record(
     running : str, optional
         A column that is below 1, "off" or false while the plant is shut down. Each value holds
         until the next. The inputs of a shutdown become gaps, and its outputs are left out.
+    time_format : str, optional
+        How the times are written, in the codes of `datetime.strptime`: ``"%d/%m/%Y %H.%M.%S"``.
+    missing : sequence of float, optional
+        Further codes for a missing value. They are left out wherever they stand.
 
     Returns
     -------
@@ -142,14 +148,14 @@ def read_record(
     def numbers(table: Table, name: str, needed: bool = True) -> pd.Series:
         column = table.numbers(name, notes, needed)
         if not keep_codes:
-            column[:] = without_codes(name, column.to_numpy(), notes)
+            column[:] = without_codes(name, column.to_numpy(), notes, missing)
         if needed and column.isna().all():
             raise ValueError(f"{table.name} has only codes for a missing value under {name!r}")
         return column
 
     # A soft sensor must go on while a meter is down.
     values = [numbers(fast, k, not output_optional or fast.cells[k].notna().any()) for k in inputs]
-    clocks = [read_clock(table, stamps, dayfirst, timezone) for table in tables]
+    clocks = [read_clock(table, stamps, dayfirst, timezone, time_format) for table in tables]
     if clocks[0].kind != clocks[-1].kind:
         raise InputError(
             f"{fast.name} has {clocks[0].kind} and {slow.name} has {clocks[-1].kind}",
@@ -192,7 +198,7 @@ def read_record(
         gaps=True,
         censored=censored,
         keep_codes=True,  # any that remain were judged above
-        sample_time=step,
+        sample_time=clocks[0].nominal(step, instants),
         time_unit=TIME_UNITS.get(clocks[0].kind, "s") if len(u) > 1 else "samples",
         input_names=tuple(name.strip() for name in inputs),
         output_name=(output or "y").strip(),

@@ -11,13 +11,12 @@ import pandas as pd
 
 from delaylib.checks import Array, InputError
 from delaylib.multirate.record import name_key
-from delaylib.plant.files.header import Sheet, places_of, unit_of
+from delaylib.plant.files.header import STATES, Sheet, places_of, unit_of
 from delaylib.plant.files.numerals import PLAIN, readings, split_unit
 from delaylib.plant.files.text import read_text
 
 MAX_TEXT_BYTES, MAX_WORKBOOK_BYTES = 10**9, 10**8
 LIMIT = r"^\s*(?:([<≤＜])|[>≥＞])=?\s*(?=[-+−]?[.,]?\d)"  # the group is for an upper limit
-STATES = {"on": 1, "true": 1, "off": 0, "false": 0}
 
 
 class Table:
@@ -75,7 +74,8 @@ class Table:
             text = column[[isinstance(cell, str) for cell in column.to_numpy()]]
             codes, spellings = pd.factorize(text)
             spellings = [spelling.translate(PLAIN) for spelling in spellings]
-            spellings, unit = split_unit(spellings, np.bincount(codes), values.count())
+            where = f"{self.name}: {name}"
+            spellings, unit = split_unit(spellings, np.bincount(codes), values.count(), where)
             if unit:
                 self.units[name.strip()] = unit
             point, comma, marks = readings(spellings)
@@ -92,6 +92,9 @@ class Table:
                 point, comma = comma, point
             values[text.index] = np.where(np.isnan(point), comma, point)[codes]
         values[rest.index[np.isinf(values[rest.index])]] = np.nan
+        # Among measurements, "off" tells of the meter and is no zero.
+        if any(k.strip().lower() in STATES for k in odd) and values.dropna().isin((0, 1)).all():
+            return self.states(name, notes)
         bad = rest[values[rest.index].isna() & ~rest.isin([k for k in odd if not k.strip()])]
         count = len(bad)
         if (word := self.sheet.fillers.get(place)) and (filled := column.isna()).any():

@@ -10,7 +10,7 @@ from typing import TextIO
 import pandas as pd
 
 from delaylib.checks import InputError
-from delaylib.plant.files.header import HEAD, Rows, Sheet, find_header
+from delaylib.plant.files.header import HEAD, Rows, Sheet, find_header, has_state
 from delaylib.plant.files.numerals import readings
 
 EMPTY = ["", "NaN", "nan"]
@@ -52,7 +52,8 @@ def read_text(file: TextIO, names: list[str], decimal: str | None) -> Sheet:
         if len(row) > width or any(cell.strip() for cell in row[len(header) :]):
             raise ValueError(f"row {k} has more cells than the header; quote any that hold {sep!r}")
     # Units and blank rows under the header would make pandas read whole columns as text.
-    top += 1 + next((k for k, row in enumerate(rows) if re.search(r"\b\d", " ".join(row))), 0)
+    data = (k for k, row in enumerate(rows) if re.search(r"\b\d", " ".join(row)) or has_state(row))
+    top += 1 + next(data, 0)
     # A column of text is slow, so a word that fills most of one is read as its only NaN.
     usual = (mode([row[k] for row in rows if len(row) > k] or [""]) for k in range(width))
     fillers = {k: word for k, word in enumerate(usual) if word in FILLERS}

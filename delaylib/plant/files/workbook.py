@@ -17,6 +17,8 @@ from openpyxl.utils.datetime import from_excel
 
 from delaylib.plant.files.header import HEAD, Rows, Sheet, find_header, places_of
 
+EAST_ASIAN_DATES = {*range(27, 37), *range(50, 59)}  # built-in formats that openpyxl does not know
+
 
 @contextmanager
 def _opened(path: Path, stored: bool) -> Iterator[Any]:
@@ -73,7 +75,8 @@ def read_workbook(path: Path, names: list[str]) -> Sheet:
                 if cell.data_type == "n":  # a formula that gave "" has another type
                     blank.add((place, cell.row))
                 continue
-            if cell.data_type == "n" and _shows_date(form := cell.number_format):
+            form = "Date" if cell.style_array.numFmtId in EAST_ASIAN_DATES else cell.number_format
+            if cell.data_type == "n" and _shows_date(form):
                 formats[place] = form
                 with suppress(OverflowError, ValueError):  # no date is so large
                     value = from_excel(value, book.epoch, is_timedelta_format(form))
