@@ -213,7 +213,7 @@ def test_a_currency_before_every_number(read):
 
 def test_flags_and_mixed_units_are_not_numbers(read):
     check(read(text(spoilt("12.5 Bad"))), [5, 6], [1])
-    with pytest.raises(ValueError, match="steam has mixed units .'t/h', 'kg/h'"):
+    with pytest.raises(ValueError, match=r"steam has mixed units \('t/h', 'kg/h'"):
         read(text(CLEAN.assign(steam=["1 t/h", "900 kg/h"] * 20)))
 
 
