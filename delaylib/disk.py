@@ -1,6 +1,7 @@
 """Writing that never costs the user a file."""
 
 import os
+import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,6 +28,18 @@ def write_whole(path: Path, text: str) -> None:
         draft.write_text(text, "utf-8", newline="")
 
 
+def refuse_unwritable(folder: Path) -> None:
+    """Raise now what writing there would raise after the work. Only trying tells on all systems."""
+    probe = folder / f".{uuid.uuid4().hex}.probe"
+    try:
+        probe.write_bytes(b"0")
+    except OSError as error:
+        raise OSError(error.errno, f"cannot write in {folder}: {error.strerror}") from None
+    finally:
+        if os.path.exists(probe):  # on a read-only disk, even deleting nothing is an error
+            probe.unlink()
+
+
 def refuse_target(
     what: str, target: Path, suffixes: tuple[str, ...], *sources: Path | None
 ) -> None:
@@ -35,3 +48,4 @@ def refuse_target(
         raise ValueError(f"{what} is {target}; name a {suffixes[0]} file in a folder that exists")
     if target.exists() and any(one and one.exists() and one.samefile(target) for one in sources):
         raise ValueError(f"{what} is {target}, which is also read; name another file")
+    refuse_unwritable(target.parent)

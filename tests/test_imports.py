@@ -10,7 +10,7 @@ import pytest
 
 import delaylib as dl
 
-BASE = {"checks", "threads", "plotting"}
+BASE = {"checks", "threads", "plotting", "jit"}
 HELPER = BASE | {"multirate", "recursive", "compendium"}
 MAY_IMPORT = {part: set() for part in (*BASE, "disk")} | {
     "multirate": BASE,
@@ -71,7 +71,8 @@ def test_importing_the_package_or_a_notebooks_helpers_loads_no_tool():
         "print(*sys.modules)"
     )
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert parts(loaded) == HELPER
+    assert parts(loaded) == HELPER - {"jit"}
+    assert "numba" not in loaded
 
 
 @pytest.mark.parametrize("name", dl.__all__)

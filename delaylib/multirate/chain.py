@@ -3,15 +3,15 @@
 import math
 
 import numpy as np
-from numba import njit
 
 from delaylib.checks import Array
+from delaylib.jit import compiled
 
 # No state is ruled out entirely, so that a later surprise cannot divide by zero.
 FLOOR = 1e-100
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def forward(
     start: Array, transition: Array, first: Array, fresh: Array, outlier: Array, links: Array
 ) -> tuple[Array, Array, Array]:
@@ -38,7 +38,7 @@ def forward(
     return good, bad, totals
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def forward_backward(
     start: Array, transition: Array, first: Array, fresh: Array, outlier: Array, links: Array
 ) -> tuple[Array, Array, Array, float]:

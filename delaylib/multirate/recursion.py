@@ -1,11 +1,10 @@
 """The compiled filter 1/F. A search runs it thousands of times, and `lfilter` is slower by four."""
 
-from numba import njit
-
 from delaylib.checks import Array
+from delaylib.jit import compiled
 
 
-@njit(cache=True, fastmath={"contract"})
+@compiled(fastmath={"contract"})
 def recurse(f: Array, drive: Array, before: float, z: Array) -> None:
     """Fill z with drive / F, as if the drive had always stood at `before`. f[0] is 1."""
     level, last, older = before / f.sum(), 0.0, 0.0

@@ -5,12 +5,12 @@ Callers import this module on first use, and check the arguments and the results
 """
 
 import numpy as np
-from numba import njit
 
 from delaylib.checks import Array
+from delaylib.jit import compiled
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _push(phi: Array, first: int, lags: int, signal: Array, row: int) -> int:
     """Put `signal[row]` at the head of the block of `phi` at `first`; return the block's end."""
     width = signal.shape[1]
@@ -22,7 +22,7 @@ def _push(phi: Array, first: int, lags: int, signal: Array, row: int) -> int:
     return int(end)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _advance(
     phi: Array, orders: tuple[int, int, int], y: Array, u: Array, row: int, w: Array, w_row: int
 ) -> None:
@@ -32,7 +32,7 @@ def _advance(
     _push(phi, end, orders[2], w, w_row)
 
 
-@njit(cache=True)
+@compiled()
 def regressors(y: Array, u: Array, w: Array, orders: tuple[int, int, int], d: int) -> Array:
     """φ_1 … φ_n as rows."""
     table, phi = np.empty((len(y), d)), np.zeros(d)
@@ -43,7 +43,7 @@ def regressors(y: Array, u: Array, w: Array, orders: tuple[int, int, int], d: in
     return table
 
 
-@njit(cache=True)
+@compiled()
 def simulate(theta: Array, orders: tuple[int, int, int], u: Array, w: Array, y: Array) -> int:
     """Fill `y` by eq. 1, as y_n = θᵀφ⁰_{n−1} + w_n; return the rows done before any overflow."""
     phi = np.zeros(len(theta))
@@ -59,7 +59,7 @@ def simulate(theta: Array, orders: tuple[int, int, int], u: Array, w: Array, y: 
     return len(y)
 
 
-@njit(cache=True, inline="always")
+@compiled(inline="always")
 def _potter(root: Array, phi: Array, f: Array, direction: Array) -> float:
     """With P = root·rootᵀ, set `direction` to Pφ, add φφᵀ to P⁻¹, and return the old 1 + φᵀPφ.
 
@@ -81,7 +81,7 @@ def _potter(root: Array, phi: Array, f: Array, direction: Array) -> float:
     return divisor
 
 
-@njit(cache=True)
+@compiled()
 def estimates(
     y: Array,
     u: Array,
@@ -120,7 +120,7 @@ def estimates(
     return thetas, rs
 
 
-@njit(cache=True)
+@compiled()
 def transitions(phi: Array, start: int, steps: Array) -> tuple[Array, Array, Array]:
     """Φ(n+1, start) (eq. 12), S_n = Σ φφᵀ and r_n (eq. 5) at `steps`."""
     count, d = len(steps), phi.shape[1]

@@ -273,3 +273,47 @@ def test_a_rebuild_does_not_depend_on_the_locale(compendium):
     done = compendium.run("delaylib", "reproduce", **ascii_only)
     assert r"theta - \u6e29\u5ea6 falls." in done.stdout, done.stderr
     assert "θ − 温度 falls." in (compendium.root / "data/claims.csv").read_text("utf-8")
+
+
+@pytest.mark.parametrize("folder", [".", "figures", "data/results", "notebooks"])
+def test_90_a_read_only_folder_is_refused_at_once(out, monkeypatch, folder):
+    """The seam is `Path.write_bytes`, since permissions do not bind an administrator."""
+    write = Path.write_bytes
+
+    def refuse(path, content):
+        if path.parent == out / folder:
+            raise PermissionError(13, "Permission denied")
+        return write(path, content)
+
+    monkeypatch.setattr(Path, "write_bytes", refuse)
+    monkeypatch.setattr(rebuilding.pool, "local", lambda: pytest.fail("a notebook ran"))
+    with pytest.raises(PermissionError, match="cannot write in"):
+        rebuilding.reproduce(out=out)
+
+
+def test_90_a_rebuild_killed_at_any_rename_is_mended(out, tmp_path, monkeypatch):
+    """The seam is `Path.replace`: a copy of the folder at each rename is what a kill leaves."""
+
+    def files(folder):
+        return {path.relative_to(folder): data for path, data in contents(folder).items() if data}
+
+    def copying(source, target):
+        replace(source, target)
+        killed.append(shutil.copytree(out, tmp_path / f"killed{len(killed)}"))
+
+    notebooks, before, replace, killed = paths.notebooks()[::-1], files(out), Path.replace, []
+    destination = Destination(out, notebooks, pdf=False)
+    executed = {path: destination.read(path) for path in notebooks}
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", copying)
+        destination.publish(dict.fromkeys([*OWN[:3], "figures/new.png"], b"new"), executed)
+    assert len(killed) > 4
+    edited = shutil.copytree(killed[-1], tmp_path / "edited")
+    for folder in killed:
+        Destination(folder, notebooks, pdf=True)
+        assert files(folder) == before
+
+    (edited / "figures/curve.png").write_bytes(b"mine")
+    with pytest.raises(ValueError, match=r"curve\.png has edits"):
+        Destination(edited, notebooks, pdf=True)
+    assert files(edited) == before | {Path("figures/curve.png"): b"mine"}

@@ -1,6 +1,7 @@
 """A fitted model, for other libraries and for JSON."""
 
 from dataclasses import fields, is_dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,8 @@ import scipy
 
 from delaylib.checks import Array
 from delaylib.multirate.per_input import Transfer
+
+SCIPY_ZERO = 1e-14  # SciPy drops a numerator's leading coefficients up to this size, in any units
 
 
 def to_scipy(transfers: list[Transfer], sample_time: float) -> Any:
@@ -17,10 +20,19 @@ def to_scipy(transfers: list[Transfer], sample_time: float) -> Any:
         size = max(lags := one.dead_time + len(one.b), len(one.f))
         ratios.append((np.pad(one.b, (0, size - lags)), np.pad(one.f, (0, size - len(one.f)))))
     if len(ratios) == 1:
-        return scipy.signal.dlti(*ratios[0], dt=sample_time)
+        return _transfer_function(*ratios[0], sample_time)
     A, B, C, D = zip(*(_state_space(*ratio) for ratio in ratios), strict=True)
     blocks = scipy.linalg.block_diag
     return scipy.signal.dlti(blocks(*A), blocks(*B), np.hstack(C), np.hstack(D), dt=sample_time)
+
+
+def _transfer_function(b: Array, f: Array, sample_time: float) -> Any:
+    """B/F with all its coefficients, however small the user's units make them."""
+    system = scipy.signal.dlti(1.0, f, dt=sample_time)
+    system.num = b[np.argmax(b != 0) :]
+    if abs(system.num[0]) <= SCIPY_ZERO:  # SciPy simulates through `to_ss`, which would drop it
+        system.to_ss = partial(scipy.signal.dlti, *_state_space(b, f), dt=sample_time)
+    return system
 
 
 def _state_space(b: Array, f: Array) -> tuple[Array, Array, Array, Array]:

@@ -8,9 +8,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 
 from delaylib.checks import Array
+from delaylib.jit import compiled
 
 FREEDOM = 8.0  # of the Student-t errors: one wild result then moves a state by a bounded amount
 LOGISTIC = 1.6  # per standard deviation: the logistic curve that is closest to their distribution
@@ -61,7 +61,7 @@ class Pass(NamedTuple):
     noise: Array  # and the filters' mean noise variance
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _fill(row: Array, seen: Regressors, sample: int) -> None:
     """The regressors at one sample, as many as `row` holds."""
     count, (waves, inputs) = min(len(row), seen.columns.shape[1]), seen.frequencies.shape
@@ -74,7 +74,7 @@ def _fill(row: Array, seen: Regressors, sample: int) -> None:
         row[count + 2 * k + 1] = math.sin(angle) / math.sqrt(waves)
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _times(matrix: Array, vector: Array, product: Array) -> float:
     """Put M v in `product`, and return vᵀM v, for as many states as `product` holds."""
     total = 0.0
@@ -87,7 +87,7 @@ def _times(matrix: Array, vector: Array, product: Array) -> float:
     return total
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _add(matrix: Array, vector: Array, factor: float) -> None:
     """M += factor · v vᵀ."""
     for j in range(len(vector)):
@@ -95,7 +95,7 @@ def _add(matrix: Array, vector: Array, factor: float) -> None:
             matrix[j, k] += factor * vector[j] * vector[k]
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _weights(scores: Array, log_odds: float) -> Array:
     """By recent log-likelihood; and more for the first filter, by the odds that nothing changed."""
     weights = np.exp(TEMPER * (scores - scores.max()))
@@ -105,7 +105,7 @@ def _weights(scores: Array, log_odds: float) -> Array:
     return np.asarray(weights / weights.sum())
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _estimate(
     bank: Bank,
     seen: Regressors,
@@ -134,7 +134,7 @@ def _estimate(
         variance[s] = _times(mixture, row, product) + regained
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _revert(mean: Array, covariance: Array, prior: Array, kept: Array) -> None:
     """The time update. A variance can only move towards its prior, so it never winds up."""
     for j in range(len(kept)):
@@ -144,7 +144,7 @@ def _revert(mean: Array, covariance: Array, prior: Array, kept: Array) -> None:
         covariance[j, j] += prior[j] * (1 - kept[j] ** 2)
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _truncated(error: float, variance: float, side: int) -> tuple[float, float]:
     """The mean and variance of a Gaussian error, if `error` is only its limit on that side."""
     if not side:
@@ -156,7 +156,7 @@ def _truncated(error: float, variance: float, side: int) -> tuple[float, float]:
     return side * math.sqrt(variance) * mills, variance * (1 - mills * (mills + z))
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _update(
     mean: Array,
     covariance: Array,
@@ -182,7 +182,7 @@ def _update(
     return float(noise * (1 + 2 * (weight * surprise - 1) / RECENT))
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def _densities(errors: Array, variance: float, side: int) -> Array:
     """Student's, up to a factor; or the chance of lying beyond a limit, also with heavy tails."""
     z = errors / math.sqrt(variance)
@@ -191,7 +191,7 @@ def _densities(errors: Array, variance: float, side: int) -> Array:
     return np.asarray((1 + z**2 / FREEDOM) ** -(FREEDOM / 2 + 0.5) / math.sqrt(variance))
 
 
-@njit(cache=True, fastmath=True)
+@compiled(fastmath=True)
 def run(bank: Bank, seen: Regressors, y: Array, times: Array, censored: Array) -> Pass:
     """Predict each output, judge it, and learn from it. `censored` is as `Record` has it."""
     (filters, states), length, count = bank.priors.shape, len(seen.simulated), len(y)

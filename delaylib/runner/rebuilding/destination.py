@@ -4,15 +4,17 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterable
-from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 from delaylib.compendium import paths
+from delaylib.disk import refuse_unwritable, write_whole
 from delaylib.runner.rebuilding import provenance
 from delaylib.runner.rebuilding.provenance import CLAIMS, PROVENANCE, checksum, checksum_at, results
 from delaylib.runner.running import fingerprints
 from delaylib.runner.running.notebooks import read
+
+STAGING = ".delaylib-staging-"  # starts the name of the folder where a rebuild gathers its files
 
 
 class Destination:
@@ -23,6 +25,8 @@ class Destination:
         self.overview = notebooks[-1].stem
         # In the checkout git keeps the earlier results, and checksums would change at each rebuild.
         self.in_git = paths.IN_CHECKOUT and out == paths.HOME
+        for staging in list(out.glob(f"{STAGING}*/")):  # of a rebuild that was killed
+            _roll_back(staging, out)
         self.seen = {PROVENANCE: checksum_at(out / PROVENANCE)}
         self.earlier = provenance.read_provenance(out)
         self.written: dict[str, str | None] = {}  # each file's checksum, as a rebuild wrote it
@@ -37,6 +41,8 @@ class Destination:
             if path.stem in self.earlier:
                 names |= _names(path.stem, self.earlier[path.stem]) & self.written.keys()
         self._refuse_to_touch(names)
+        for folder in {_nearest_folder(out / name) for name in (*names, STAGING)}:
+            refuse_unwritable(folder)
 
     def read(self, path: Path) -> Any:
         """A notebook to run. From now on, saving the file that it will replace stops `publish`."""
@@ -82,7 +88,7 @@ class Destination:
         causes = set()
         for name in names:
             path = self.out / name
-            folder = next(parent for parent in path.parents if parent.exists())
+            folder = _nearest_folder(path)
             if not folder.is_dir():
                 causes.add(f"{folder} is not a folder")
             elif not path.resolve().is_relative_to(self.out):
@@ -107,6 +113,10 @@ class Destination:
         return checksum_at(target) == self.written.get(name)
 
 
+def _nearest_folder(path: Path) -> Path:
+    return next(parent for parent in path.parents if parent.exists())
+
+
 def _pdfs(names: Iterable[str]) -> set[str]:
     return {name.removesuffix(".png") + ".pdf" for name in names if name.endswith(".png")}
 
@@ -121,21 +131,39 @@ def _names(stem: str, entry: dict[str, Any]) -> set[str]:
 
 
 def _replace(files: dict[str, bytes], stale: set[str], out: Path) -> None:
-    """All or nothing, so that a full disk or a locked file leaves the earlier results whole."""
+    """All or nothing, so that a full disk or a locked file leaves the earlier results whole.
+
+    While files are being replaced, a journal holds the checksum that each is to have, or None if it
+    is to be deleted. Deleting the journal makes the changes final.
+    """
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=out, prefix=".rebuild-") as staging, ExitStack() as undo:
-        new, old = Path(staging, "new"), Path(staging, "old")
-        for name in (*files, *stale):
+    wanted = {name: checksum(content) for name, content in files.items()} | dict.fromkeys(stale)
+    journal = {name: new for name, new in wanted.items() if new != checksum_at(out / name)}
+    staging = Path(tempfile.mkdtemp(dir=out, prefix=STAGING))
+    new, old = staging / "new", staging / "old"
+    try:
+        for name in journal:
             for root in (new, old, out):
                 (root / name).parent.mkdir(parents=True, exist_ok=True)
             if name in files:
                 (new / name).write_bytes(files[name])
             if (out / name).exists():
                 shutil.copy2(out / name, old / name)
-        for name in (*files, *stale):
-            undo.callback(_move, old / name, out / name)
+        write_whole(staging / "journal", json.dumps(journal))
+        for name in journal:
             _move(new / name, out / name)
-        undo.pop_all()
+        (staging / "journal").unlink()
+    finally:
+        _roll_back(staging, out)
+
+
+def _roll_back(staging: Path, out: Path) -> None:
+    """Undo the changes in the journal, if there is one, except to files that were edited since."""
+    if (staging / "journal").exists():
+        for name, new in json.loads((staging / "journal").read_bytes()).items():
+            if (out / name).resolve().is_relative_to(out) and checksum_at(out / name) == new:
+                _move(staging / "old" / name, out / name)
+    shutil.rmtree(staging)
 
 
 def _move(source: Path, target: Path) -> None:

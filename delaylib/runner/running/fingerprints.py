@@ -27,8 +27,12 @@ def fingerprint(path: str | Path) -> str:
     """Of a file's bytes, a folder's names, or a glob pattern's matches; ABSENT if it has none."""
     try:
         if os.path.isfile(path):
+            # SQLite keeps its latest commits in a write-ahead log. A reader leaves an empty one.
+            log = Path(f"{os.path.realpath(path)}-wal")
+            logged = os.access(log, os.F_OK) and log.stat().st_size
             with open(path, "rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()
+                found = hashlib.file_digest(file, "sha256").hexdigest()
+            return digest([found, fingerprint(log)]) if logged else found
         names = os.listdir(path) if os.path.isdir(path) else glob.glob(str(path), recursive=True)
     except OSError:
         return "unreadable"

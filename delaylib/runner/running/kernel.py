@@ -5,6 +5,7 @@ import json
 import logging
 import multiprocessing
 import os
+import re
 import sys
 import threading
 import time
@@ -13,6 +14,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import nbclient.client
 import nbformat
 import papermill
 import zmq
@@ -26,6 +28,8 @@ from delaylib.runner.running import notebooks, start, watch
 from delaylib.runner.running.runner import START_SECONDS, Job, Run, by_signal, end_kernel, failed
 
 logging.getLogger("papermill").disabled = True  # the run's cause says all that it would
+# nbclient's pattern for overwritten text lacks the ^, so its time is the square of a line's length.
+nbclient.client._RGX_CARRIAGERETURN = re.compile(r"^.*\r(?=[^\n])", re.MULTILINE)
 
 POLL_SECONDS = 0.005  # between asking a new kernel whether it is ready; short beside any run
 
@@ -59,11 +63,11 @@ def execute(job: Job, folder: str, fork: bool) -> Run:
             return failed(job, "its kernel could not start", error)
         notebook, failure = _execute_cells(notebook, job.timeout, folder, process, stack)
 
-    read = watch.files_read(Path(folder, "read"))
+    read = watch.files_read(folder)
     if failure and directory != home:
         failure += f" (it ran in {directory}, as the machine has no {home})"
     numbers: dict[str, float] = {}
-    for line in reported.read_bytes().splitlines():
+    for line in reported.read_bytes().split(b"\n")[:-1]:  # a full disk can cut the last line
         numbers |= json.loads(line)
     if job.table_only and not failure:
         return Run(None, None, numbers, read)

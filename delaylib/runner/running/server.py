@@ -19,7 +19,6 @@ import threading
 import traceback
 from contextlib import suppress
 from multiprocessing.connection import wait
-from pathlib import Path
 from typing import IO, Any
 
 from delaylib.runner.running import runner
@@ -76,10 +75,13 @@ def _listen(jobs: IO[bytes], requests: queue.SimpleQueue[tuple[Job, str]]) -> No
 def _forked(job: Job, folder: str, jobs: Any, replies: IO[bytes]) -> Run:
     """Execute in a child process: papermill starts threads, and the server must stay forkable."""
 
+    result, sender = multiprocessing.Pipe(duplex=False)  # not a file, since the disk may be full
+
     def child() -> None:
         jobs.close()
         replies.close()
-        Path(folder, "run").write_bytes(pickle.dumps(_execute(job, folder)))
+        result.close()
+        sender.send(_execute(job, folder))
         os._exit(0)
 
     for name in set(IMPORTS.findall(job.notebook)) - set(sys.modules):
@@ -87,17 +89,19 @@ def _forked(job: Job, folder: str, jobs: Any, replies: IO[bytes]) -> Run:
             importlib.import_module(name)
     gc.freeze()  # or the first collection in each child would copy every page
     process = multiprocessing.get_context("fork").Process(target=child)
-    process.start()
-    ended = wait([process.sentinel, jobs], min(job.timeout + runner.START_SECONDS, LONGEST_WAIT))
+    with sender:
+        process.start()
+    ended = wait([result, jobs], min(job.timeout + runner.START_SECONDS, LONGEST_WAIT))
+    run: Run | None = None
+    with result, suppress(EOFError, OSError):  # the child died before it had sent all
+        run = result.recv() if result in ended else None
     process.kill()
     process.join()
     if jobs in ended:
         runner.abandon(folder)
     runner.end_kernel(folder)
-    with suppress(FileNotFoundError):
-        return pickle.loads(Path(folder, "run").read_bytes())  # type: ignore[no-any-return]
     died = f"the process that ran it died{runner.by_signal(process.exitcode)}"
-    return runner.failed(job, died if ended else f"timed out after {job.timeout:g} s")
+    return run or runner.failed(job, died if ended else f"timed out after {job.timeout:g} s")
 
 
 def _warm_up() -> None:

@@ -5,7 +5,6 @@ import os
 import sys
 import threading
 import traceback
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,5 +51,5 @@ def _prepare(folder: str, directory: str, environment: dict[str, str]) -> Any:
     if "" not in sys.path:  # where IPython puts it, were it not for our -P
         installed = (i for i, path in enumerate(sys.path) if path.endswith("-packages"))
         sys.path.insert(next(installed, 0), "")
-    Watch(Path(folder, "read")).start()
+    Watch(folder)
     return app

@@ -3,17 +3,21 @@
 Python's audit hooks (`sys.addaudithook`) report each file that is opened, listed or imported.
 """
 
+import genericpath
 import glob
 import json
 import os
 import re
 import sys
 import sysconfig
+from collections.abc import Iterable
+from multiprocessing import spawn
 from pathlib import Path
 from types import FrameType
 from typing import Any
+from urllib.request import url2pathname
 
-from delaylib.runner.running.fingerprints import ABSENT, LIBRARY, fingerprint
+from delaylib.runner.running.fingerprints import ABSENT, LIBRARY, differing, fingerprint
 
 ROOTS = [str(LIBRARY), sysconfig.get_path("stdlib")]
 ROOTS += [os.path.join(sys.prefix, name) for name in ("lib", "share")]
@@ -29,19 +33,25 @@ FILE_MODULES = {"os", "genericpath", "pathlib", "glob", "importlib"}
 
 
 class Watch:
-    """Appends to a log as it goes, so that the kernel's forked children are recorded too."""
+    """Watches this process from now on, and logs as it goes, so forked children count too."""
 
-    def __init__(self, log: Path) -> None:
-        self.log = log.open("ab", buffering=0)
+    def __init__(self, folder: str, created: Iterable[str] = ()) -> None:
+        # A log for each interpreter, since on Windows two that append can overwrite each other.
+        self.folder, self.log = folder, Path(folder, f"read-{os.getpid()}").open("ab")  # noqa: SIM115
         self.seen: dict[str, str | None] = {}
-        self.created: set[str] = set()  # what the run made is no input to it
+        self.created: set[str] = set(created)  # what the run made is no input to it
+        self._start()
 
-    def start(self) -> None:
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickling starts a watch, in a worker that could not inherit this one."""
+        return Watch, (self.folder, list(self.created))
+
+    def _start(self) -> None:
         handlers: dict[str, Any] = {
             "open": self._open,
             "import": lambda name, library, *_: self._read(library),  # of a compiled module
             "ctypes.dlopen": self._read,
-            "sqlite3.connect": lambda path: self._read(path if os.path.isfile(path) else None),
+            "sqlite3.connect": self._connect,
             "os.mkdir": lambda path, *_: self._wrote(path, whole=not os.path.exists(path)),
             "os.rename": self._rename,
             "os.listdir": self._list,
@@ -68,6 +78,11 @@ class Watch:
             if os.stat in able:
                 able.add(stat)
         os.stat = stat
+        for name in ("exists", "isfile", "isdir"):  # Windows has its own, which bypass `os.stat`
+            setattr(os.path, name, getattr(genericpath, name))
+        # A worker of the "spawn" or "forkserver" method unpickles this before any of its work.
+        prepare = spawn.get_preparation_data
+        spawn.get_preparation_data = lambda name: prepare(name) | {"delaylib": self}
         sys.meta_path.append(self)
         sys.addaudithook(hook)
 
@@ -88,6 +103,13 @@ class Watch:
             self._wrote(path, whole=bool(flags & (os.O_TRUNC | os.O_EXCL)))
         elif (name := _user_path(path)) and (os.path.isfile(name) or not os.path.exists(name)):
             self._read(name)
+
+    def _connect(self, database: Any) -> None:
+        """SQLite takes a path, or a URI such as file:plant.db?mode=ro."""
+        name = os.fsdecode(database)
+        if uri := re.match(r"file:(?://[^/]*)?([^?#]*)", name):
+            name = url2pathname(uri[1])
+        self._read(name if os.path.isfile(name) else None)
 
     def _rename(self, source: Any, target: Any, *_: Any) -> None:
         self._read(source)
@@ -121,17 +143,26 @@ class Watch:
 
     def _note(self, name: str, found: str | None) -> None:
         self.seen[name] = found
-        self.log.write(json.dumps([name, found]).encode() + b"\n")
+        try:
+            self.log.write(json.dumps([name, found]).encode() + b"\n")
+            self.log.flush()
+        except OSError as error:  # which `exists` and its kin would take for a missing file
+            raise RuntimeError(f"cannot write in {self.folder}: {error}") from None
 
 
-def files_read(log: Path) -> dict[str, str]:
-    """Each file's first fingerprint in a log; None there cancels an entry."""
+def files_read(folder: str) -> dict[str, str]:
+    """Each file's fingerprint in a run's logs; None there cancels an entry."""
     read: dict[str, str] = {}
-    for name, found in map(json.loads, log.read_bytes().splitlines()):
-        if found:
-            read.setdefault(name, found)
-        else:
-            read.pop(name, None)
+    for log in Path(folder).glob("read-*"):
+        own: dict[str, str] = {}
+        # A full disk can cut the last line, and that must not hide the cause of the failure.
+        for name, found in map(json.loads, log.read_bytes().split(b"\n")[:-1]):
+            if found:
+                own.setdefault(name, found)
+            else:
+                own.pop(name, None)
+        # No file has this fingerprint, so a run whose workers saw different versions fails.
+        read |= own | dict.fromkeys(differing(read, own), "two versions")
     return read
 
 

@@ -14,7 +14,7 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock, Timeout
 
-from delaylib.disk import write_whole
+from delaylib.disk import refuse_unwritable, write_whole
 from delaylib.runner.running.fingerprints import Fingerprints, differing, digest
 from delaylib.runner.running.runner import Run
 from delaylib.runner.sweeping.table import tabulate
@@ -145,6 +145,7 @@ class Folder:
         self.about = {"format": FORMAT} | about | {"code": code}
         write_whole(self.path / "sweep.json", json.dumps(self.about, indent=1) + "\n")
         (self.path / "runs").mkdir(exist_ok=True)
+        refuse_unwritable(self.path / "runs")
 
     def _stored(self) -> list[Path]:
         return sorted(self.path.glob("runs/[!.]*-" + "[0-9a-f]" * 12 + ".json"))
