@@ -170,7 +170,7 @@ LOOSE_DECAY = 3.3
 NEW_NOISE = {"outliers": 0.05, "correlation": 0.5}
 # Outputs: a delay that is expected less often than this is dropped from the end of the range.
 UNUSED_DELAY = 0.1
-# The z-score at which a score test lets a move be tried. A false alarm costs only one EM run.
+# The z-score of a weak sign: enough to try a move, or to decide for or against slight jitter.
 TRY_Z = 1.5
 # The z-score at which a test counts as evidence by itself.
 EVIDENCE_Z = 3.0

@@ -77,7 +77,7 @@ def advise(outcome: Outcome) -> Advice | None:
 
 def _score(fit: Candidate, used: np.ndarray) -> float:
     """On these outputs, and with any given blocks under the priors of chosen ones."""
-    terms, data = fit.terms, fit.problem.data
+    terms, data = fit.terms, replace(fit.problem.data, jitter_expected=False)
     if fit.transfers:
         blocks = fit.blocks or [
             Block.of(k, one.model) for k, one in enumerate(fit.transfers) if one.model

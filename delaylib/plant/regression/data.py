@@ -53,6 +53,7 @@ class Data:
     extreme: Array  # the outputs that count as outliers until a fit can judge them
     iterations: int  # the limit on each EM run
     state_scale: float = 1.0  # the prior size of an unknown state, in spreads of the output
+    jitter_expected: bool = False  # whether the user gave a range of delays
     trend: bool = False  # whether the regression has one, which a slow block would else imitate
     bridges: dict[int, Array] = field(default_factory=dict)  # by input, as `bridged` gives them
     stand_ins: Array | None = None  # for a regression, in place of the outputs, censored or not

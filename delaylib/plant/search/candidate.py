@@ -52,6 +52,11 @@ class Candidate:
         features = (state.noise.outliers, state.noise.correlation)
         count = 1 + state.jitter.parameters + sum(one is not None for one in features)
         score = -2 * state.log_likelihood
+        if problem.data.jitter_expected and state.jitter.parameters:
+            # Once there is jitter, one more delay within the user's range needs less proof.
+            score -= (state.jitter.parameters - 1) * (
+                parameter_penalty(1, self.outputs) - tuning.TIE
+            )
         if precision is None or isinstance(problem.loop.step, Krylov):
             return score + parameter_penalty(count + len(state.theta) - 1, self.outputs)
         score += parameter_penalty(count, self.outputs)

@@ -66,11 +66,15 @@ def _predicts_worse(best: Candidate, simpler: Candidate) -> bool:
     return bool(ratio > scipy.special.chdtri(simpler.degrees_of_freedom, tuning.FINDING_P))
 
 
+def _lasting(best: Candidate) -> float:
+    """The z-score of the next outputs leaning an outlier's way. A real one says nothing of them."""
+    terms = np.sign(best.errors[:-1]) * best.errors[1:]
+    return z_score(terms[best.outliers[:-1]])
+
+
 def false_outliers(best: Candidate, simpler: Candidate) -> bool:
     """Whether the outliers are the plant's own doing, as floods are a river's."""
-    errors = best.errors
-    # An outlier says nothing of the plant, and so nothing of the next output.
-    lasting = z_score((np.sign(errors[:-1]) * errors[1:])[best.outliers[:-1]]) > tuning.EVIDENCE_Z
+    lasting = _lasting(best) > tuning.EVIDENCE_Z
     return lasting or _predicts_worse(best, simpler) or _absorbs_misfit(best, simpler)
 
 
@@ -82,7 +86,8 @@ def false_jitter(best: Candidate, simpler: Candidate) -> bool:
     # Real jitter predicts which outputs are noisy: those that come where the response moves.
     z = rank_correlation(best.jitter_variance, np.abs(Residuals(simpler).innovations))
     slight = best.innovation_std > tuning.SLIGHT_JITTER * simpler.innovation_std
-    if slight and z < (tuning.EVIDENCE_Z if best.state.noise.correlation else tuning.TRY_Z):
+    needed = tuning.EVIDENCE_Z if best.state.noise.correlation else tuning.TRY_Z
+    if slight and (z < needed or _lasting(simpler) > tuning.TRY_Z):
         return True
     # It must also beat heavy tails, whatever noise was asked for.
     robust = with_noise(simpler, outliers=tuning.NEW_NOISE["outliers"]).run(best.score)

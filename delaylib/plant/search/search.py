@@ -46,6 +46,7 @@ class Outcome(NamedTuple):
 
 def search(data: Data, asked: Asked) -> Outcome:
     """Choose whatever `asked` leaves open, and estimate it on every usable output."""
+    data = replace(data, jitter_expected=bool(asked.max_delay))
     proposal, run = (given_model if asked.model else proposed_model)(data, asked), Search(asked)
     best = run.from_starts(proposal)
     whole = run.on_usable_outputs(best)
@@ -205,7 +206,7 @@ class Search:
             start = problem.begin_blind(best.state.noise)
             if start.noise.std < tuning.FUTILE_NOISE * best.state.noise.std:
                 trial = run_em(problem, start)
-                if trial.score < best.score - tuning.STRONG_EVIDENCE:  # it shows after all
+                if trial.score < best.score - tuning.TIE:  # it shows after all
                     return self.note(moves.stay(trial)._replace(jitter=Independent).run())
                 self.note(trial)
                 best = trial if trial.score < limit else best
