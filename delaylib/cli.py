@@ -45,15 +45,19 @@ def _before_any_command() -> None:
 class _Reading(NamedTuple):
     """The options that every command hands to `read_record` as they are."""
 
-    file: Annotated[Path, Argument(help="A CSV, TSV or xlsx table.")]
-    second_file: Annotated[Path | None, Argument(help="The outputs, if apart.")] = None
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="CSV, TSV or xlsx tables.")]
     dayfirst: Annotated[bool | None, Option(help="Whether 01/02 is 1 February.")] = None
     decimal: Annotated[str | None, Option(help="The decimal mark, . or ,")] = None
     timezone: Annotated[str | None, Option(help="Of local times: Europe/Paris.")] = None
     held: Annotated[bool | None, Option(help="Whether each output repeats until the next.")] = None
-    encoding: Annotated[str, Option(help="Of a text file.")] = "utf-8-sig"
-    keep_codes: Annotated[bool, Option("--keep-codes", help="Take -9999 as measured.")] = False
+    encoding: Annotated[str | None, Option(help="Of a text file. Default: UTF-8.")] = None
+    keep_codes: Annotated[bool | None, Option(help="Take -9999 as measured.")] = None
     running: Annotated[str | None, Option(help="A column; below 1, the plant is off.")] = None
+    sample_time: Annotated[str | None, Option(help="The step of the grid: 5min.")] = None
+    time_format: Annotated[str | None, Option(help="Such as '%d/%m/%Y %H.%M.%S'.")] = None
+    missing: Annotated[list[float] | None, Option(help="A code for a missing value.")] = None
+    on_change: Annotated[list[str] | None, Option(help="An input logged on change.")] = None
+    value_column: Annotated[str | None, Option(help="In rows of tag, time and value.")] = None
 
 
 def _sharing(*groups: Callable[..., Any]) -> Callable[[Any], Any]:
@@ -134,14 +138,14 @@ def _to_fit(
 ) -> dict[str, Any]:
     """The arguments of `dl.fit`, from the options that `fit` and `backtest` share."""
     from delaylib.compendium import own_data
-    from delaylib.plant.commands import split_off
+    from delaylib.plant.commands import given, split_off
 
-    files = reading.pop("file"), reading.pop("second_file")
+    files = reading.pop("files")
     if report:  # before a fit that may take long
         refuse_target("the report", report, (".html", ".htm"), *files)
     model = own_data.model_from(order, dead_time, denominator)
     columns = [*inputs, *(setpoint or ())]
-    record = dl.read_record(*files, inputs=columns, output=output, time=time, **reading)
+    record = dl.read_record(*files, inputs=columns, output=output, time=time, **given(reading))
     record, setpoints = split_off(record, len(inputs))
     options = {"max_delay": max_delay, "delays": delays, "noise": noise, "iterations": iterations}
     return {"record": record, "model": model, "setpoints": setpoints, **options}
@@ -160,7 +164,7 @@ def fit(
     with _plain_errors(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "the fit has not converged")  # the output says so
         if save:
-            refuse_target("the model", save, (".json",), shared["file"], shared["second_file"])
+            refuse_target("the model", save, (".json",), *shared["files"])
         result = dl.fit(**_to_fit(**shared))
         print(json.dumps(result.to_dict()) if as_json else summarise_fit(result, command=True))
         _print_notes(result.records[0].notes if as_json else ())
@@ -169,7 +173,7 @@ def fit(
         if report := shared["report"]:
             from delaylib.plant.display.page import write_report
 
-            write_report(report, f"{shared['output']}, from {shared['file'].name}", result)
+            write_report(report, f"{shared['output']}, from {shared['files'][0].name}", result)
 
 
 @_sharing(_to_fit, _Reading)
@@ -186,7 +190,7 @@ def backtest(
         print(test.summary())
         _print_notes(warnings_of(test.fit, command=True))
         if report := shared["report"]:
-            write_backtest(report, f"{shared['output']}, from {shared['file'].name}", test)
+            write_backtest(report, f"{shared['output']}, from {shared['files'][0].name}", test)
 
 
 def _print_notes(notes: Iterable[str]) -> None:
@@ -210,7 +214,7 @@ def predict(
     from delaylib.plant.commands import predict
 
     with _plain_errors():
-        refuse_target("the result", out, (".csv",), model, shared["file"], shared["second_file"])
+        refuse_target("the result", out, (".csv",), model, *shared["files"])
         now, notes = predict(model, out=out, inputs=inputs, output=output, time=time, **shared)
     _print_notes(notes)
     used = f"{now.accepted.sum():,} outputs used and {(~now.accepted).sum():,} set aside"

@@ -1,5 +1,6 @@
-"""Simulate the historian export data/inputs/plant.csv. Run `python scripts/plant.py`."""
+"""Simulate the historian exports data/inputs/plant*.csv. Run `python scripts/plant.py`."""
 
+from io import StringIO
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ LENGTH, WARM_UP, DEAD_TIME = 2880, 200, 2
 INPUTS = {"steam": (12.0, 1.0, 1.5, 0.8), "feed": (40.0, 2.5, -0.6, 0.9)}
 PURITY, NOISE_STD = 92.0, 0.03
 DELAY_PROBABILITIES = (0.35, 0.3, 0.2, 0.1, 0.05)
+DEADBAND = 0.195  # t/h: in the long export, a smaller move of the feed is not logged
 
 
 def operate(rng, total):
@@ -43,5 +45,22 @@ def export(seed=0):
     return header + cells.drop(cells.index[1500:1525]).to_csv(header=False, lineterminator="\n")
 
 
+def long_export():
+    """The first day as rows of tag, time, value and status, with `feed` logged on change."""
+    table = pd.read_csv(StringIO(export()), skiprows=[0, 2], dtype=str)[: LENGTH // 2]
+    last = np.inf
+    for row, feed in table["feed"].astype(float).items():
+        if abs(feed - last) < DEADBAND:
+            table.loc[row, "feed"] = None
+        else:
+            last = feed
+    rows = table.melt("timestamp", var_name="tag").dropna().sort_values("timestamp", kind="stable")
+    bad = rows["value"] == "Bad"
+    rows = rows.assign(value=rows["value"].mask(bad, "0"), status=np.where(bad, "Bad", "Good"))
+    text = rows[["tag", "timestamp", "value", "status"]].to_csv(index=False, lineterminator="\n")
+    return "Simulated historian export (not real measurements)\n" + text
+
+
 if __name__ == "__main__":
-    (Path(__file__).parents[1] / "data/inputs/plant.csv").write_text(export(), newline="\n")
+    for name, text in (("plant.csv", export()), ("plant_long.csv", long_export())):
+        (Path(__file__).parents[1] / "data/inputs" / name).write_text(text, newline="\n")

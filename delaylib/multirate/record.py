@@ -109,6 +109,8 @@ class Record:
         The columns that the stamps came from.
     units : mapping of str to str, optional
         The unit of each input and of the output, by name. Nothing is converted.
+    reading : mapping, optional
+        The options with which `read_record` reads a later export alike. A model remembers them.
 
     Raises
     ------
@@ -143,6 +145,7 @@ class Record:
     stamps: Any = None
     time_names: tuple[str, ...] = ()
     units: Mapping[str, str] = field(default_factory=dict)
+    reading: Mapping[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         u, notes = real("u", self.u).copy(), list(self.notes)

@@ -15,6 +15,11 @@ from delaylib.plant.sensor.nowcast import Nowcast
 from delaylib.plant.sensor.sensor import load
 
 
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """Without those that the command line left out."""
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def split_off(record: Record, inputs: int) -> tuple[Record, Array | None]:
     """The record with its first `inputs` columns; and the others, as set points."""
     if record.inputs == inputs:
@@ -24,10 +29,8 @@ def split_off(record: Record, inputs: int) -> tuple[Record, Array | None]:
     return replace(record, u=u, input_names=record.input_names[:inputs]), setpoints.to_numpy()
 
 
-def predict(
-    model: Path, file: Path, second_file: Path | None, out: Path, **reading: Any
-) -> tuple[Nowcast, list[str]]:
-    """Write a saved model's nowcast, and give it with its notes. Columns default to the fit's."""
+def predict(model: Path, files: list[Path], out: Path, **reading: Any) -> tuple[Nowcast, list[str]]:
+    """Write a saved model's nowcast, and give it with its notes. Options default to the fit's."""
     plant = load(model)
     names, output = plant.signals.input_names, plant.signals.output_name
     if len(reading["inputs"] or names) != len(names):
@@ -36,7 +39,8 @@ def predict(
     optional = not reading["output"]
     usual = {"inputs": names, "output": output, "time": plant.signals.time_names}
     reading |= {option: usual[option] for option in usual if not reading[option]}
-    record = read_record(file, second_file, output_optional=optional, **reading)
+    reading = plant.signals.options(reading["inputs"]) | given(reading)
+    record = read_record(*files, output_optional=optional, **reading)
     renamed = zip((*names, output), (*record.input_names, record.output_name), strict=True)
     units = {name: record.units[own] for name, own in renamed if own in record.units}
     now = plant.nowcast(replace(record, input_names=names, units=units))

@@ -1,5 +1,6 @@
-"""Timed inputs and outputs to one fast grid."""
+"""Tags to one fast grid."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -7,167 +8,158 @@ import pandas as pd
 
 from delaylib.checks import Array, InputError
 from delaylib.plant.cleaning import standing
-from delaylib.plant.files.clock import Clock
+from delaylib.plant.files import sampling
+from delaylib.plant.files.sampling import IRREGULAR, SLACK
+from delaylib.plant.files.tags import Tag
 
 MAX_VALUES = 10**8  # samples times inputs
-SLACK = 0.25  # samples: how far a step may be from a whole number of them
-WINDOW = 20  # steps over which timing errors must not add up
-IRREGULAR = 0.1  # the share of rows that may lie between the sampling instants
-
-
-def _timed(clock: Clock, columns: list[pd.Series], notes: list[str]) -> tuple[Array, Array]:
-    """The places in the table of the rows that have a value, oldest first, and their times."""
-    times = clock.times.to_numpy()
-    filled = np.any([column.notna() for column in columns], axis=0)
-    if (lost := filled & np.isnan(times)).any():
-        where, names = clock.quote(clock.times.index[lost][0]), (c.name for c in columns)
-        ambiguous = clock.times.index[lost].isin(clock.ambiguous).any()
-        cause = " that the change of the clocks leaves clear" if ambiguous else ""
-        notes.append(f"{lost.sum()} row(s) of {', '.join(names)} have no time{cause} ({where}).")
-    places = np.flatnonzero(filled & ~lost)
-    places = places[np.argsort(times[places], kind="stable")]
-    return places, times[places]
-
-
-def _distinct(clock: Clock, column: pd.Series, places: Array, times: Array) -> Array:
-    """Which of `places` hold the column's first value at each time. The others must agree."""
-    values = column.to_numpy()[places]
-    known = np.flatnonzero(~np.isnan(values))
-    again = np.diff(times[known], prepend=-np.inf) == 0
-    for k in np.flatnonzero(again & (np.diff(values[known], prepend=0) != 0))[:1]:
-        one, other = column.index[places[known[k - 1 : k + 1]]]
-        raise InputError(
-            f"{clock.quote(other)} as in row {one}, but {column.name} is {column[other]:.15g} and "
-            f"there {column[one]:.15g}",
-            "keep one, or give timezone= if the clocks went back",
-            "keep one, or give --timezone if the clocks went back",
-        )
-    return np.compress(~again, known)
-
-
-def _uneven(clock: Clock, row: int, apart: float, step: float) -> ValueError:
-    return ValueError(
-        f"{clock.quote(row)}, where inputs are not evenly spaced ({apart:.4g} apart, {step:.4g} "
-        "on average); correct it, or export at one fixed interval"
-    )
-
-
-def _regular(clock: Clock, places: Array, times: Array) -> Array:
-    """Which rows lie on the sampling instants. A logger may restart, and log events between."""
-    steps, everything = np.diff(times), np.ones(len(times), bool)
-    if not steps.any() or steps.max() <= (1 + SLACK) * steps.min():
-        return everything
-    steps = steps[steps > 0]
-    step = np.quantile(steps, 0.5, method="lower")
-    error = abs(steps / step - 1)
-    rough = steps[error > SLACK] / steps[error < 0.5].mean()
-    if (abs(rough - np.rint(rough).clip(1)) <= SLACK).all():
-        return everything
-    written = np.diff(times[places.argsort()])
-    back = abs(written[written * np.median(written) < 0])
-    if clock.kind.endswith("without a zone") and back.size and (abs(back - 3600) < 2 * step).all():
-        return everything  # the clocks went back, and the hours must not be mixed
-
-    moments, which = np.unique(times, return_inverse=True)
-    single = error <= np.clip(4 * np.median(error), 1e-3, SLACK)
-    step = steps[single].mean()
-    sure = moments[np.r_[single, False] | np.r_[False, single]]
-    before = np.r_[np.nan, sure][np.searchsorted(sure, moments)]
-    after = np.r_[sure, np.nan][np.searchsorted(sure, moments, side="right")]
-    periods = np.array([moments - before, after - moments]) / step
-    miss = pd.Series(np.fmin(*abs(periods - np.rint(periods))))
-    alone = np.fmin(*periods) > 1 + SLACK  # within a pause, where half of all times fit by chance
-    miss = miss[miss <= np.where(alone, np.clip(4 * np.median(error), 0.05, SLACK), SLACK)]
-    sample = np.cumsum(np.diff(moments[miss.index], prepend=-np.inf) >= step / 2)
-    kept = np.isin(np.arange(len(moments)), miss.groupby(sample).idxmin())
-    counts = np.diff(moments[kept]) / step
-    restarts = (abs(counts - np.rint(counts)) > SLACK) & (counts < WINDOW)
-    if (~kept).sum() + restarts.sum() > max(2, IRREGULAR * len(moments)):
-        k = int(np.argmax(~single))
-        raise _uneven(clock, clock.times.index[places[np.argmax(which == k + 1)]], steps[k], step)
-    return np.take(kept, which)
-
-
-def _grid(clock: Clock, rows: Array, times: Array, inputs: int) -> tuple[Array, float]:
-    """The position of each time, and the sample time. Steps are rounded, so no error builds up."""
-    if not (steps := np.diff(times)).any():  # a single sample has no sample time
-        return np.zeros(len(times), np.intp), 1.0
-    step = np.quantile(steps[steps > 0], 0.5, method="lower")
-    single = abs(steps - step) < step / 2
-    step = steps[single].mean()
-    single &= abs(steps - step) <= SLACK * step
-    step = steps[single].mean()
-    counts = np.rint(steps / step)
-    if (length := counts.sum() + 1) > min(100 * len(times), MAX_VALUES // inputs):
-        k = int(steps.argmax())
-        raise ValueError(
-            f"{clock.quote(rows[k + (2 * k >= len(steps) - 1)])}, {counts[k]:,.0f} sample(s) from "
-            f"its neighbour, and {len(times):,} rows would span {length:,.0f} samples; correct it, "
-            "or split the file"
-        )
-    slip = (steps / step - 1) * single
-    drift = np.cumsum(slip)
-    for k in np.flatnonzero(abs(drift[WINDOW:] - drift[:-WINDOW]) > 2 * SLACK)[:1]:
-        raise _uneven(clock, rows[k + 1], steps[k], step)
-    # The shortest decimal that the scatter of the times allows: 0.1, not 0.10000003.
-    error = step * max(2 * abs(slip).max() * np.sqrt(1 + (~single).sum()), 1e-4) / single.sum()
-    tidy = (float(f"{step:.{digits}g}") for digits in range(1, 18))
-    return np.r_[0, counts.cumsum()].astype(np.intp), next(s for s in tidy if abs(s - step) < error)
-
-
-def _empty_end(times: Array, end: float, step: float) -> tuple[Array, Array]:
-    """How many steps past `end` the rows with no inputs lie, and their times.
-
-    They are samples as far as half of the samples have a row, which a footer's date or a long
-    history of lab results does not.
-    """
-    times = times[(times - end) / step > 1 - SLACK]
-    counts = (times - end) / step
-    regular = abs(counts - np.rint(counts)) <= SLACK
-    counts, first = np.unique(np.rint(counts[regular]).astype(np.intp), return_index=True)
-    kept = counts <= counts[counts <= 2 * np.arange(1, len(counts) + 1)].max(initial=0)
-    return counts[kept], times[regular][first][kept]
+HOLD = 1.5  # of its own steps, for which a slower input is held: past that, a row is missing
+OUTAGE = 3  # samples with no row of any regular input, from which the logger counts as down
+SAME = 1e-3  # samples: times or steps that differ by less are one
 
 
 class Inputs(NamedTuple):
     u: Array
     step: float
     times: Array  # of every sample, as the file has them where it has a row
+    on_change: list[str]  # the inputs that were logged only when they changed
 
 
-def lay_inputs(clock: Clock, inputs: list[pd.Series], notes: list[str]) -> Inputs:
-    """What is left out goes to `notes`."""
-    places, instants = _timed(clock, inputs, notes)
+def _distinct(tag: Tag, times: Array) -> Tag:
+    """One row for each of `times`. The others must agree with it, or be bad."""
+    if np.diff(times).all():
+        return tag
+    known = np.flatnonzero(~np.isnan(tag.values))
+    differ = (np.diff(times[known]) == 0) & (np.diff(tag.values[known]) != 0)
+    for one, other in zip(known[:-1][differ], known[1:][differ], strict=True):
+        raise InputError(
+            f"{tag.quote(other)} as in row {tag.row(one)[1]}, but {tag.name} is "
+            f"{tag.values[other]:.15g} and there {tag.values[one]:.15g}",
+            "keep one, or give timezone= if the clocks went back",
+            "keep one, or give --timezone if the clocks went back",
+        )
+    order = np.lexsort((np.isnan(tag.values), times))
+    return tag[order[np.diff(times[order], prepend=-np.inf) > 0]]
+
+
+def _logged(
+    tags: list[Tag], step: float, most: int, notes: list[str]
+) -> tuple[Array, float, Array]:
+    """The instants at which the quickest inputs were logged, their step, and the odd times."""
+    lead, clock = tags[0], tags[0].clocks[0]
+    for tag in (tag for tag in tags[1:] if not np.array_equal(tag.times, tags[0].times)):
+        near = [lead.times.searchsorted(tag.times + side * (1 - SLACK) * step) for side in (-1, 1)]
+        lead = lead.joined(tag[near[0] == near[1]])  # its rows where the others have none
     # With no times, a blank line at the end of a file is no sample.
-    timed = clock.times if clock.kind != "rows" or clock.table.sheet.bare else clock.times[:0]
-    if len(timed) and not np.diff(instants).any():
-        places, instants = _timed(clock, [timed], notes)
-    if not len(places):
+    timed = np.concatenate([each.times for each in tags[0].clocks])
+    timed = timed if clock.kind != "rows" or clock.table.sheet.bare else timed[:0]
+    if len(timed) and not np.diff(lead.times).any():
+        rows = timed.argsort(kind="stable")[: np.isfinite(timed).sum()]
+        lead = Tag(lead.name, lead.clocks, rows, timed[rows], *np.zeros((2, len(rows))))
+    if not len(lead.times):
         raise ValueError(f"{clock.table.name} is empty; give at least one row of inputs")
-    rows = clock.times.index.to_numpy()[places]
-    if not (regular := _regular(clock, places, instants)).all():
-        where = clock.quote(rows[regular.argmin()])
-        notes.append(f"{(~regular).sum()} row(s) of inputs at odd times are left out ({where}).")
-        places, instants, rows = places[regular], instants[regular], rows[regular]
-    grid, step = _grid(clock, rows, instants, len(inputs))
-    before, early = _empty_end(timed.to_numpy(), instants[0], -step)
-    after, late = _empty_end(timed.to_numpy(), instants[-1], step)
-    grid += before.max(initial=0)
-    dated = np.r_[grid[0] - before[::-1], grid, grid[-1] + after]
-    u = np.full((dated[-1] + 1, len(inputs)), np.nan)
-    for k, column in enumerate(inputs):
-        keep = _distinct(clock, column, places, grid)
-        u[grid[keep], k] = column.to_numpy()[places[keep]]
-    if unknown := len(np.unique(np.flatnonzero(np.isnan(u)) // len(inputs))):
-        notes.append(f"{unknown} of {len(u)} samples lack an input; nothing is filled in.")
-    return Inputs(u, step, np.interp(np.arange(len(u)), dated, np.r_[early[::-1], instants, late]))
+    if len(odd := lead.times[~(regular := sampling.regular_rows(lead))]):
+        where, lead = lead.quote(regular.argmin()), lead[regular]
+        notes.append(f"{len(odd)} row(s) of inputs at odd times are left out ({where}).")
+    grid, step = sampling.positions(lead, most)
+    _distinct(lead, grid)
+    before, early = sampling.empty_end(timed, lead.times[0], -step)
+    after, late = sampling.empty_end(timed, lead.times[-1], step)
+    dated = np.r_[-before[::-1], grid, grid[-1] + after]
+    samples = np.arange(dated[0], dated[-1] + 1)
+    instants = np.interp(samples, dated, np.r_[early[::-1], lead.times, late])
+    return instants, clock.nominal(step, instants), odd
 
 
-def stopped(inputs: Inputs, clock: Clock, running: pd.Series, notes: list[str]) -> Array:
+def _even(tags: list[Tag], step: float, averaged: bool, most: int) -> Array:
+    """Instants that span the tags' tables. Averages end at whole multiples of the step."""
+    first = min(tag.times.min(initial=np.inf) for tag in tags)
+    first = np.ceil(first / step - SAME) * step if averaged else first
+    last = max(clock.times.max() for tag in tags for clock in tag.clocks)
+    if not (length := np.floor((last - first) / step + SAME) + 1) <= most:
+        raise ValueError(f"the grid would have {length:,.0f} samples; split the file")
+    return np.asarray(first + step * np.arange(max(length, 1)))
+
+
+def _sampled(tag: Tag, instants: Array, step: float, hold: float, notes: list[str]) -> Array:
+    """The mean of the rows in the sample that ends at each instant, or else the last row's value
+    while it is younger than `hold`. The second row of the result is the time of that last row."""
+    if np.array_equal(tag.times, instants):
+        return np.array([tag.values, tag.times])
+    ends = instants + SAME * step
+    last = tag.times.searchsorted(ends, side="right")
+    values, times = np.r_[np.nan, tag.values][last], np.r_[-np.inf, tag.times][last]
+    counts = np.diff(last, prepend=tag.times.searchsorted(ends[0] - step, side="right"))
+    if counts.max() > 1 and hold < np.inf:
+        inside = pd.Series(tag.values[last[-1] - counts.sum() : last[-1]])
+        values[counts > 0] = inside.groupby(np.arange(len(ends)).repeat(counts)).mean()
+        notes.append(f"{tag.name} is averaged over each of {(counts > 1).sum()} sample(s).")
+    stale = (counts == 0) & (ends - times >= hold)
+    values[stale], times[stale] = np.nan, -np.inf
+    if hold and (held := ((counts == 0) > np.isnan(values)).sum()):
+        how = "only when it changes" if hold == np.inf else "less often than the samples"
+        notes.append(f"{tag.name} is logged {how}, and is held for {held} sample(s).")
+    return np.array([values, times])
+
+
+def lay_inputs(
+    tags: list[Tag], sample_time: float | None, on_change: list[str] | None, notes: list[str]
+) -> Inputs:
+    """What is held, averaged or left out goes to `notes`."""
+    tags, most = [_distinct(tag, tag.times) for tag in tags], MAX_VALUES // len(tags)
+    steps = {tag.name: sampling.usual_step(tag) for tag in tags}
+    if on_change is None:
+        on_change = [tag.name for tag in tags if sampling.logged_on_change(tag, steps[tag.name])]
+    regular = [tag for tag in tags if tag.name not in on_change]
+    quickest = min((steps[tag.name] for tag in regular), default=np.inf)
+    leads = [tag for tag in regular if steps[tag.name] <= (1 + SLACK) * quickest]
+    step, odd = sample_time or quickest, np.empty(0)
+    if not any(len(tag.times) for tag in tags) or (not on_change and quickest == np.inf):
+        instants, step, odd = _logged(tags, step, most, notes)
+        step = step if len(instants) > 1 else sample_time or step
+    elif quickest < np.inf and abs(quickest / step - 1) <= SLACK:
+        leads.sort(key=lambda tag: -len(tag.times))
+        instants, step, odd = _logged(leads, quickest, most, notes)
+        # Where inputs are stamped a moment apart, a sample is complete with the last of them.
+        for tag in (tag for tag in regular if not np.array_equal(tag.times, instants)):
+            times = tag.times[~np.isin(tag.times, odd)]
+            before = (instants.searchsorted(times, side="right") - 1).clip(0)
+            if 2 * (close := abs(times - instants[before]) <= SLACK * step).sum() > len(times):
+                np.maximum.at(instants, before[close], times[close])
+    else:
+        step = sample_time or sampling.shared_step(tags)
+        instants = _even(tags, step, quickest < step, most)
+    if sample_time and abs(step / sample_time - 1) > SAME:
+        step, instants, odd = sample_time, _even(tags, sample_time, True, most), odd[:0]
+
+    u, logged = np.empty((2, len(tags), len(instants)))
+    changing = np.array([tag.name in on_change for tag in tags])
+    for k, tag in enumerate(tags):
+        slower = (1 + SLACK) * step < steps[tag.name] < np.inf and (
+            len(tag.times) > 2 or sample_time
+        )
+        hold = np.inf if changing[k] else HOLD * steps[tag.name] if slower else 0
+        rows = tag[~np.isin(tag.times, odd)] if len(odd) and not changing[k] else tag
+        u[k], logged[k] = _sampled(rows, instants, step, hold, notes)
+    if on_change and quickest < np.inf:  # a change during an outage would have left no row
+        silent = pd.Series(np.isinf(logged[~changing]).all(axis=0))
+        down = silent & (silent.groupby((~silent).cumsum()).transform("sum") >= OUTAGE)
+        since = np.maximum.accumulate(
+            np.where(down & ~silent.shift(fill_value=True), instants, -np.inf)
+        )
+        u[changing[:, None] & (logged < since - step * (1 - SAME))] = np.nan
+    if unknown := np.isnan(u).any(axis=0).sum():
+        counts = zip(tags, np.isnan(u).sum(axis=1), strict=True)
+        each = ", ".join(f"{tag.name} in {count}" for tag, count in counts if count)
+        notes.append(f"{unknown} of {len(instants)} samples lack an input ({each}).")
+    return Inputs(np.ascontiguousarray(u.T), step, instants, on_change)
+
+
+def stopped(inputs: Inputs, running: Tag, notes: list[str]) -> Array:
     """At which samples the plant is off. Each state holds until the next."""
-    places, times = _timed(clock, [running], notes)
-    latest = np.searchsorted(times, inputs.times + SLACK * inputs.step)
-    off = np.r_[False, running.to_numpy()[places] < 1][latest]
+    running = running[~np.isnan(running.values)]
+    latest = np.searchsorted(running.times, inputs.times + SLACK * inputs.step)
+    off = np.r_[False, running.values < 1][latest]
     if off.any():
         notes.append(f"{off.sum()} sample(s) of a shutdown ({running.name} is below 1) are gaps.")
     return np.asarray(off)
@@ -183,41 +175,50 @@ def _synchronous(exact: Array, nearest: Array) -> Array:
         return np.asarray(logged | (logged.mean() < 1 - IRREGULAR))
     # The shift settles a tie in the same way at every sample.
     best = pd.Series(abs(off - spacing / 8)).groupby(nearest).idxmin().to_numpy()
-    best = best[abs(off[best] - np.median(off[best])) <= max(0.51 * spacing, 0.02)]
+    apart = np.diff(exact, prepend=-np.inf, append=np.inf)
+    frequent = np.minimum(apart[:-1], apart[1:])[best] < 1 - SLACK  # the others have no rival
+    miss = abs(off[best] - np.median(off[best[frequent]] if frequent.any() else 0))
+    best = best[~frequent | (miss <= max(0.51 * spacing, 0.02))]
     return np.isin(np.arange(len(off)), best)
 
 
-def place_outputs(
-    inputs: Inputs,
-    off: Array,
-    slow: Clock,
-    output: pd.Series,
-    sides: Array,
-    held: bool | None,
-    notes: list[str],
-) -> tuple[Array, Array]:
-    """The places in the table of the outputs that are kept, and their positions in u.
+def _without_replicates(tag: Tag, notes: list[str]) -> Tag:
+    """With the mean of different results for one time. A mean with a limit in it is a limit."""
+    if (first := np.diff(tag.times, prepend=-np.inf) > 0).all():
+        return tag
+    results = pd.DataFrame({"time": tag.times, "y": tag.values, "side": tag.sides})
+    means = (results := results.drop_duplicates()).groupby("time").mean()
+    if extra := len(results) - len(means):
+        notes.append(f"{extra} replicate(s) of {tag.name} are averaged with their like in time.")
+    return replace(tag[first], values=means.y.to_numpy(), sides=np.sign(means.side.to_numpy()))
 
-    `off` marks the samples of a shutdown, and `sides` the cells that hold a limit.
-    """
-    u, step, instants = inputs
-    places, times = _timed(slow, [output], notes)
-    keep = _distinct(slow, output, places, times)
-    places, times = places[keep], times[keep]
-    y = output.to_numpy()[places]
+
+def place_outputs(
+    inputs: Inputs, off: Array, output: Tag, held: bool | None, notes: list[str]
+) -> tuple[Tag, Array]:
+    """The outputs that are kept, and their positions in u. `off` marks a shutdown's samples."""
+    u, step, instants, _ = inputs
+    output = _without_replicates(output[~np.isnan(output.values)], notes)
+    times, y, sides, places = (
+        output.times,
+        output.values,
+        output.sides,
+        np.arange(len(output.times)),
+    )
     exact = np.interp(
         times, np.r_[instants[0] - step, instants, instants[-1] + step], np.arange(-1, len(u) + 1)
     )
     nearest = np.floor(exact + 0.501)  # halfway goes to the later sample, whatever the rounding
-    idle, sides = np.isin(nearest, np.flatnonzero(off)), sides[places]
+    idle = np.isin(nearest, np.flatnonzero(off))
     new = (np.diff(y, prepend=y[:1]) != 0) | (np.diff(sides, prepend=sides[:1]) != 0)
     free = ~idle & (sides == 0)  # limits and shutdowns repeat without being held
     for run in standing(y, sides):
         free[run] = False
     dense = len(y) > 2 * np.count_nonzero(np.diff(times) > 1.5 * step)
     if held is None and free.sum() >= 10 and new[free].mean() < (0.6 if dense else 0.25):
+        clock, row = output.row(k := 1 + new[1:].argmin())
         raise InputError(
-            f"{slow.table.quote(output, output.index[places[1 + new[1:].argmin()]])} again, one of "
+            f"{clock.table.name}, row {row}: {output.name} is '{y[k]}' again, one of "
             f"{(~new[1:]).sum()} repeats in {len(y)} values",
             "give held=True if each result is repeated until the next, or held=False if not",
             "give --held if each result is repeated until the next, or --no-held if not",
@@ -234,7 +235,7 @@ def place_outputs(
     places, exact, nearest = (each[inside & ~idle] for each in (places, exact, nearest))
     kept = _synchronous(exact, nearest)
     if between := (~kept).sum():
-        notes.append(f"{between} output(s) between input samples are left out; those on them stay.")
+        notes.append(f"{between} output(s) between input samples are left out; the nearest stay.")
     if moved := (abs(exact - nearest)[kept] > 0.1).sum():
         notes.append(f"{moved} output(s) between input samples are moved to the nearest one.")
-    return places[kept], nearest[kept]
+    return output[places[kept]], nearest[kept]

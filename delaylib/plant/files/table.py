@@ -113,7 +113,7 @@ class Table:
 def read_table(
     file: str | PathLike[str], names: list[str], decimal: str | None, encoding: str
 ) -> Table:
-    """Those of the columns `names` that the file has, with rows numbered as in a spreadsheet."""
+    """The sheet whose header has most of `names`, with rows numbered as in a spreadsheet."""
     path = Path(file).expanduser()
     workbook = path.suffix.lower() in (".xlsx", ".xlsm")
     limit = MAX_WORKBOOK_BYTES if workbook else MAX_TEXT_BYTES
@@ -132,7 +132,7 @@ def read_table(
     except (OSError, ValueError, LookupError, csv.Error) as error:
         reason = " ".join((getattr(error, "strerror", None) or str(error)).split())
         raise ValueError(f"cannot read {path}: {reason}") from None
-    return Table(path.name, sheet, names, decimal)
+    return Table(path.name, sheet, [], decimal)
 
 
 def is_timed(source: Any) -> bool:
@@ -141,9 +141,7 @@ def is_timed(source: Any) -> bool:
     return isinstance(getattr(source, "index", None), kinds)
 
 
-def frame_table(
-    source: str, frame: Any, names: list[str], stamps: list[str], decimal: str | None
-) -> Table:
+def frame_table(source: str, frame: Any, stamps: list[str], decimal: str | None) -> Table:
     """The same of a DataFrame, with rows counted from 0. Its index may stand for a column."""
     if not isinstance(frame, pd.DataFrame | pd.Series):
         raise ValueError(
@@ -159,7 +157,7 @@ def frame_table(
     if is_timed(frame) and keys.isdisjoint(map(name_key, stamps)):
         columns.append((stamps[0], frame.index))
     body = pd.DataFrame({k: _plain(column) for k, (_, column) in enumerate(columns)}, copy=False)
-    return Table(source, Sheet([[label for label, _ in columns]], body, bare=True), names, decimal)
+    return Table(source, Sheet([[label for label, _ in columns]], body, bare=True), [], decimal)
 
 
 def _plain(column: Any) -> pd.Series:

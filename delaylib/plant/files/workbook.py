@@ -15,7 +15,7 @@ from openpyxl.cell.read_only import EMPTY_CELL
 from openpyxl.styles.numbers import STRIP_RE, is_date_format, is_timedelta_format
 from openpyxl.utils.datetime import from_excel
 
-from delaylib.plant.files.header import HEAD, Rows, Sheet, find_header, places_of
+from delaylib.plant.files.header import HEAD, Rows, Sheet, find_header
 
 EAST_ASIAN_DATES = {*range(27, 37), *range(50, 59)}  # built-in formats that openpyxl does not know
 
@@ -59,14 +59,14 @@ def _head(sheet: Any) -> Rows:
 
 
 def read_workbook(path: Path, names: list[str]) -> Sheet:
-    """The sheet that has the columns `names`, with only those in its body."""
+    """The sheet that has the columns `names`, with the columns that have a heading in its body."""
     with _opened(path, stored=True) as book:
         heads = {sheet.title: _head(sheet) for sheet in book.worksheets}
     (title, top), *others = find_header(heads, names)
     for other, _ in others:
         if other != title:
             raise ValueError(f"sheets {title!r} and {other!r} match alike; save one on its own")
-    places = list(places_of("it", heads[title][top], names).values())
+    places = [place for place, heading in enumerate(heads[title][top]) if heading]
     cells: dict[int, dict[int, Any]] = {place: {} for place in places}
     formats, blank = {}, set()
     with _opened(path, stored=True) as book:

@@ -1,7 +1,7 @@
 """What a plant was fitted to, and how other data are matched with it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ SECONDS = dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1)
 SECONDS |= dict.fromkeys(("min", "mins", "minute", "minutes"), 60)
 SECONDS |= dict.fromkeys(("h", "hr", "hrs", "hour", "hours"), 3600)
 SECONDS |= dict.fromkeys(("d", "day", "days"), 86400)
+OF_CELLS = ("dayfirst", "decimal", "timezone", "keep_codes", "time_format", "missing")
 ROW = "the row's number"  # a column that no frame has
 
 
@@ -53,16 +54,34 @@ def same_clock(one: "Record | Signals", other: "Record | Signals") -> bool:
     return abs(scale * one.sample_time / other.sample_time - 1) <= SAME_CLOCK
 
 
-def _read(frame: Any, inputs: Sequence[str], output: str | None, time: Sequence[str]) -> Record:
+def _read(
+    frame: Any, inputs: Sequence[str], output: str | None, time: Sequence[str], **options: Any
+) -> Record:
     """As the same table is read from a file, with those of the time columns that it has."""
     from delaylib.plant.files.read import read_record
+    from delaylib.plant.files.table import is_timed
 
     keys = [name_key(str(label)) for label in (*frame, *frame.index.names)]
     time = [name for name in time if name_key(name) in keys]
+    if not (time or is_timed(frame)):
+        options["sample_time"] = None
     try:
-        return read_record(frame, inputs=inputs, output=output, time=time, output_optional=True)
+        return read_record(
+            frame, inputs=inputs, output=output, time=time, output_optional=True, **options
+        )
     except InputError as error:  # its remedies are arguments of the reader
         raise InputError(error.cause, f"call read_record first, and {error.remedy}") from None
+
+
+def _memory(u: Array, variance: float) -> float:
+    """The AR(1) coefficient, from the known values that lie closest together."""
+    known = np.flatnonzero(np.isfinite(u))
+    if len(known) < 2:
+        return 1 - 1e-9
+    apart = np.diff(known)
+    lag = np.quantile(apart, 0.25, method="lower")
+    moves = np.mean(np.diff(u[known])[apart == lag] ** 2)
+    return float(min(max(1 - moves / (2 * variance + 1e-300), 0) ** (1 / lag), 1 - 1e-9))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,21 +98,26 @@ class Signals:
     memories: Array  # the correlation from one sample to the next
     repeats: Array  # the share of the samples that equal the one before, where both are known
     usual: Usual
+    reading: dict[str, Any] = field(default_factory=dict)  # options of `read_record`
 
     @classmethod
     def of(cls, records: tuple[Record, ...], usual: Usual, levels: Array) -> Self:
         first = records[0]
         u = np.concatenate([one.u.reshape(len(one.u), -1) for one in records]) - levels
         changes = np.diff(u, axis=0)
-        variances, moves = (
-            np.nansum(one**2, 0) / (np.isfinite(one).sum(0) + 1e-9) for one in (u, changes)
-        )
-        memories = (1 - moves / (2 * variances + 1e-300)).clip(0, 1 - 1e-9)
+        variances = np.nansum(u**2, 0) / (np.isfinite(u).sum(0) + 1e-9)
+        memories = np.array([_memory(*pair) for pair in zip(u.T, variances, strict=True)])
         repeats = (changes == 0).sum(0) / np.isfinite(changes).sum(0).clip(1)
         habits = levels, variances**0.5, memories, repeats
         names = first.input_names, first.output_name, first.time_names, dict(first.units)
         clock = first.sample_time, first.time_unit
-        return cls(*names, *clock, first.u.ndim == 1, *habits, usual)
+        return cls(*names, *clock, first.u.ndim == 1, *habits, usual, dict(first.reading))
+
+    def options(self, inputs: Sequence[str]) -> dict[str, Any]:
+        """How to read a new export, in which the inputs have these names."""
+        pairs = zip(self.input_names, inputs, strict=True)
+        changing = [new for own, new in pairs if own in self.reading.get("on_change", ())]
+        return self.reading | {"on_change": changing or None}
 
     def per(self, name: str) -> str:
         """The unit of an input's gain, after a space; nothing if no unit is known."""
@@ -105,7 +129,8 @@ class Signals:
         if isinstance(data, str) or hasattr(data, "__fspath__"):
             raise ValueError(f"{data} is a file; read it with read_record first")
         if hasattr(data, "columns"):
-            data = _read(self._labelled(data), self.input_names, self.output_name, self.time_names)
+            names = self.input_names, self.output_name, self.time_names
+            data = _read(self._labelled(data), *names, **self.options(self.input_names))
         record = by_name(data if isinstance(data, Record) else Record(data), self)
         # One sample a sample is what a record says when its sample time is not known.
         unstated = (record.sample_time, record.time_unit) == (1.0, "samples") or (
@@ -123,12 +148,13 @@ class Signals:
         if hasattr(data, "columns"):
             numbers, inputs = np.arange(len(data)), (*self.input_names, ROW)
             frame = self._labelled(data).assign(**{ROW: numbers})
+            options = {name: self.reading[name] for name in OF_CELLS if name in self.reading}
             try:
-                data = _read(frame, inputs, None, self.time_names)
+                data = _read(frame, inputs, None, self.time_names, **options)
             except InputError as error:  # the times are only checked, so unclear dates may pass
                 if "dayfirst" not in error.remedy:
                     raise
-                data = _read(frame, inputs, None, ())
+                data = _read(frame, inputs, None, (), **options)
             if not np.array_equal(data.u[:, -1], numbers):
                 raise ValueError("the frame's times do not rise evenly; use read_record first")
             data = replace(data, u=data.u[:, :-1], input_names=self.input_names)
@@ -142,7 +168,12 @@ class Signals:
             _refuse_count(len(places), len(self.input_names))
             names = dict(zip(places, self.input_names, strict=True))
             frame = frame.set_axis([names.get(k, own) for k, own in enumerate(frame)], axis=1)
-        _places(self.input_names, frame.columns)
+        keys = list(map(name_key, self.input_names))
+        texts = frame.select_dtypes(exclude=["number", "datetime", "datetimetz"])
+        if not any(
+            name_key(str(cell)) in keys for _, one in texts.items() for cell in one.unique()
+        ):
+            _places(self.input_names, frame.columns)  # unless its rows name their tags
         return frame
 
     def held(self, u: Array) -> Array:

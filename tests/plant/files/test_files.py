@@ -186,7 +186,7 @@ REFUSED = {
         text(GROUPED.replace(",", ".", regex=True).replace("1.005", "1,5"))
     ],
     "row 3: purity is '88.0' again.*held": [HELD],
-    "row 62: .* as in row 5, but purity is 1 ": [pd.concat([CLEAN, changed(3, "purity", 1)[3:4]])],
+    "row 62: .* as in row 5, but steam is 1 ": [pd.concat([CLEAN, changed(3, "steam", 1)[3:4]])],
     "as in row 26.*timezone": [text(zoned("2024-10-27"), date_format="%Y-%m-%d %H:%M")],
     "row 12: time is '1970.*split": [changed(10, "time", "1970-01-01 00:00:00")],
     "row 12: time is '2042.*split": [changed(10, "time", "2042-05-14 23:40:00")],
