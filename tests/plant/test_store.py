@@ -122,7 +122,15 @@ def test_a_file_of_format_1_loses_nothing_on_its_way_to_format_2(tmp_path):
     dl.load(SAVED).save(path := tmp_path / "again.json")
     expected = json.loads(SAVED.read_text("utf-8")) | {"version": 2}
     expected["signals"]["repeats"] = expected["signals"]["memories"]
+    expected["signals"]["reading"] = {}
     assert json.loads(path.read_text("utf-8")) == expected
+
+
+def test_a_file_of_format_2_opens_whole(tmp_path):
+    saved, path = SAVED.with_name("format2.json"), tmp_path / "model.json"
+    dl.load(saved).save(path)
+    assert json.loads(path.read_text("utf-8")) == json.loads(saved.read_text("utf-8"))
+    assert dl.load(saved).signals.reading["on_change"] == ["feed"]
 
 
 def test_repeats_are_counted_between_known_samples():

@@ -27,7 +27,7 @@ class Inputs(NamedTuple):
 
 def _distinct(tag: Tag, times: Array) -> Tag:
     """One row for each of `times`. The others must agree with it, or be bad."""
-    if np.diff(times).all():
+    if (times[1:] != times[:-1]).all():
         return tag
     known = np.flatnonzero(~np.isnan(tag.values))
     differ = (np.diff(times[known]) == 0) & (np.diff(tag.values[known]) != 0)
@@ -66,8 +66,9 @@ def _logged(
     before, early = sampling.empty_end(timed, lead.times[0], -step)
     after, late = sampling.empty_end(timed, lead.times[-1], step)
     dated = np.r_[-before[::-1], grid, grid[-1] + after]
-    samples = np.arange(dated[0], dated[-1] + 1)
-    instants = np.interp(samples, dated, np.r_[early[::-1], lead.times, late])
+    instants = np.r_[early[::-1], lead.times, late]
+    if (np.diff(dated) != 1).any():
+        instants = np.interp(np.arange(dated[0], dated[-1] + 1), dated, instants)
     return instants, clock.nominal(step, instants), odd
 
 
@@ -81,11 +82,13 @@ def _even(tags: list[Tag], step: float, averaged: bool, most: int) -> Array:
     return np.asarray(first + step * np.arange(max(length, 1)))
 
 
-def _sampled(tag: Tag, instants: Array, step: float, hold: float, notes: list[str]) -> Array:
+def _sampled(
+    tag: Tag, instants: Array, step: float, hold: float, notes: list[str]
+) -> tuple[Array, Array]:
     """The mean of the rows in the sample that ends at each instant, or else the last row's value
-    while it is younger than `hold`. The second row of the result is the time of that last row."""
+    while it is younger than `hold`. Also the time of that last row, or −∞."""
     if np.array_equal(tag.times, instants):
-        return np.array([tag.values, tag.times])
+        return tag.values, tag.times
     ends = instants + SAME * step
     last = tag.times.searchsorted(ends, side="right")
     values, times = np.r_[np.nan, tag.values][last], np.r_[-np.inf, tag.times][last]
@@ -99,7 +102,7 @@ def _sampled(tag: Tag, instants: Array, step: float, hold: float, notes: list[st
     if hold and (held := ((counts == 0) > np.isnan(values)).sum()):
         how = "only when it changes" if hold == np.inf else "less often than the samples"
         notes.append(f"{tag.name} is logged {how}, and is held for {held} sample(s).")
-    return np.array([values, times])
+    return values, times
 
 
 def lay_inputs(
@@ -152,7 +155,7 @@ def lay_inputs(
         counts = zip(tags, np.isnan(u).sum(axis=1), strict=True)
         each = ", ".join(f"{tag.name} in {count}" for tag, count in counts if count)
         notes.append(f"{unknown} of {len(instants)} samples lack an input ({each}).")
-    return Inputs(np.ascontiguousarray(u.T), step, instants, on_change)
+    return Inputs(u.T, step, instants, on_change)
 
 
 def stopped(inputs: Inputs, running: Tag, notes: list[str]) -> Array:
@@ -199,12 +202,7 @@ def place_outputs(
     """The outputs that are kept, and their positions in u. `off` marks a shutdown's samples."""
     u, step, instants, _ = inputs
     output = _without_replicates(output[~np.isnan(output.values)], notes)
-    times, y, sides, places = (
-        output.times,
-        output.values,
-        output.sides,
-        np.arange(len(output.times)),
-    )
+    times, y, sides = output.times, output.values, output.sides
     exact = np.interp(
         times, np.r_[instants[0] - step, instants, instants[-1] + step], np.arange(-1, len(u) + 1)
     )
@@ -225,17 +223,18 @@ def place_outputs(
         )
     if held:  # the first value was measured at some time before the file begins
         notes.append(f"{(~new).sum()} held value(s) of {output.name} are left out.")
-        places, exact, nearest, idle = places[new], exact[new], nearest[new], idle[new]
+        output, exact, nearest, idle = output[new], exact[new], nearest[new], idle[new]
     if idle.any():
         notes.append(f"{idle.sum()} output(s) during a shutdown are left out.")
 
     inside = (nearest >= 0) & (nearest < len(u))
     if outside := (~inside).sum():
         notes.append(f"{outside} output(s) outside the inputs' span are left out.")
-    places, exact, nearest = (each[inside & ~idle] for each in (places, exact, nearest))
+    inside &= ~idle
+    output, exact, nearest = output[inside], exact[inside], nearest[inside]
     kept = _synchronous(exact, nearest)
     if between := (~kept).sum():
         notes.append(f"{between} output(s) between input samples are left out; the nearest stay.")
     if moved := (abs(exact - nearest)[kept] > 0.1).sum():
         notes.append(f"{moved} output(s) between input samples are moved to the nearest one.")
-    return output[places[kept]], nearest[kept]
+    return output[kept], nearest[kept]

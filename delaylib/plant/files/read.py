@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import timedelta
-from numbers import Real
 from functools import reduce
+from numbers import Real
 from os import PathLike
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,11 @@ from delaylib.multirate.codes import without_codes
 from delaylib.multirate.record import Record, name_key
 from delaylib.plant.files.align import lay_inputs, place_outputs, stopped
 from delaylib.plant.files.clock import Clock, read_clock
-from delaylib.plant.files.tags import Column, Tag, columns_of
 from delaylib.plant.files.table import Table, frame_table, is_timed, read_table
+from delaylib.plant.files.tags import Column, Tag, columns_of
 
 TIME_UNITS = {"rows": "samples", "numbers": "time units"}  # date-times are in seconds
-Source = str | PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 
 def _seconds(sample_time: Any, kind: str) -> float:
@@ -192,10 +192,9 @@ def read_record(
         notes.append(f"{table.name} has no column {name!r}, so there are no values of it.")
     for table in (table for table, one in zip(tables, found, strict=True) if not one):
         notes.append(f"{table.name} has none of the tags, and is left out.")
-    timed = [one.timed for each in columns.values() for one in each]
     for name in () if output_optional else stamps:
         if not any(name_key(name) in map(name_key, one.sheet.head[0]) for one in tables):
-            timed[0].require([name])
+            tables[0].require([name])
 
     clocks: dict[Table, Clock] = {}
 
@@ -206,44 +205,41 @@ def read_record(
             needed = not output_optional and cells.notna().any()
         else:
             needed = not output_optional or (cells.notna().any() and not long)
-        values = (
-            table.states(name, notes) if name == running else table.numbers(name, notes, needed)
-        )
-        values[:] = (
-            without_codes(name, values.to_numpy(), notes, missing)
-            if not keep_codes
-            else values.mask(values.isin(missing))
-        )
+        if name == running:
+            values = table.states(name, notes)
+        else:
+            values = table.numbers(name, notes, needed)
+        if keep_codes:
+            values[values.isin(missing)] = np.nan
+        else:
+            values[:] = without_codes(name, values.to_numpy(), notes, missing)
         if needed and values.isna().all():
             raise ValueError(f"{table.name} has only codes for a missing value under {name!r}")
         if column.timed not in clocks:
-            clocks[column.timed] = read_clock(
-                column.timed, column.time, dayfirst, timezone, time_format
-            )
+            clock = read_clock(column.timed, column.time, dayfirst, timezone, time_format)
+            for other in (other for other in clocks.values() if other.kind != clock.kind):
+                raise InputError(
+                    f"{other.table.name} has {other.kind} and {table.name} has {clock.kind}",
+                    "write both alike, or give timezone= for the date-times that have no zone",
+                    "write both alike, or give --timezone for the date-times that have no zone",
+                )
+            clocks[column.timed] = clock
         return column.tag(name, clocks[column.timed], values, sides, notes)
 
     def series(name: str) -> Tag:
         # A lab's table may be empty, as no result has come yet.
         filled = [one for one in columns[name] if one.table.cells[name].notna().any()]
         parts = [read(name, one) for one in filled or columns[name][: name in inputs]]
-        return (
-            reduce(Tag.joined, parts)
-            if parts
-            else Tag(name, [*clocks.values()], np.empty(0, int), *np.empty((3, 0)))
-        )
+        empty = Tag(name, [*clocks.values()], np.empty(0, int), *np.empty((3, 0)))
+        return reduce(Tag.joined, parts or [empty])
 
-    tags = {name: series(name) for name in sorted(wanted, key=lambda name: not columns[name])}
-    clock, *others = clocks.values()
-    for other in (other for other in others if other.kind != clock.kind):
-        raise InputError(
-            f"{clock.table.name} has {clock.kind} and {other.table.name} has {other.kind}",
-            "write both alike, or give timezone= for the date-times that have no zone",
-            "write both alike, or give --timezone for the date-times that have no zone",
-        )
+    tags = {name: series(name) for name in sorted(inputs, key=lambda name: not columns[name])}
+    clock = next(iter(clocks.values()))
     asked = None if sample_time is None else _seconds(sample_time, clock.kind)
     u, step, instants, on_change = grid = lay_inputs(
         [tags[k] for k in inputs], asked, on_change, notes
     )
+    tags |= {name: series(name) for name in wanted if name not in tags}
     off = np.zeros(len(u), bool) if running is None else stopped(grid, tags[running], notes)
     u[off] = np.nan
     moments, (y, times, censored) = clock.moments(instants), np.empty((3, 0))

@@ -11,13 +11,18 @@ WINDOW = 20  # steps over which timing errors must not add up
 IRREGULAR = 0.1  # the share of rows that may lie between the sampling instants
 PILED = 10  # moves under twice the least; with no deadband, so many have a chance of 2⁻¹⁰
 PAUSES = 3  # fewer long steps than this are outages, whatever the values do
+ENOUGH = 10**4  # steps, from all over a tag, that tell its usual one
 TICK = 1e-3  # seconds or time units: the finest step that times are tried on
 
 
 def usual_step(tag: Tag) -> float:
     """The lower quartile of the steps, which neither missing rows nor a few extra ones move."""
     steps = np.diff(tag.times)
-    return float(np.quantile(steps, 0.25, method="lower")) if len(steps) else np.inf
+    return (
+        float(np.quantile(steps[:: len(steps) // ENOUGH | 1], 0.25, method="lower"))
+        if len(steps)
+        else np.inf
+    )
 
 
 def logged_on_change(tag: Tag, step: float) -> bool:

@@ -10,7 +10,8 @@ import pandas as pd
 
 from delaylib.checks import Array, InputError
 from delaylib.multirate.record import name_key
-from delaylib.plant.files.clock import Clock
+from delaylib.plant.files.clock import DATED, Clock
+from delaylib.plant.files.header import HEAD
 from delaylib.plant.files.table import Table
 
 TIME, STATUS = r"(date)?[\W_]*time[\W_]*(stamp)?|date", "status|quality|flag"
@@ -49,8 +50,11 @@ class Tag:
         places = other.places + sum(len(clock.times) for clock in self.clocks)
         ours = self.places, self.times, self.values, self.sides
         pairs = zip(ours, (places, other.times, other.values, other.sides), strict=True)
-        both = Tag(self.name, self.clocks + other.clocks, *map(np.concatenate, pairs))
-        return both[both.times.argsort(kind="stable")]
+        return Tag(self.name, self.clocks + other.clocks, *map(np.concatenate, pairs)).in_order()
+
+    def in_order(self) -> Self:
+        unsorted = (self.times[1:] < self.times[:-1]).any()
+        return self[self.times.argsort(kind="stable")] if unsorted else self
 
 
 class Column(NamedTuple):
@@ -63,9 +67,10 @@ class Column(NamedTuple):
 
     def tag(self, name: str, clock: Clock, values: pd.Series, sides: Any, notes: list[str]) -> Tag:
         """`values` and `sides` are the numbers and the limits that the cells hold."""
-        rows, cells = clock.times.index.get_indexer(values.index), self.table.cells[name]
-        times, numbers = clock.times.to_numpy()[rows], values.to_numpy()
-        filled = cells.notna().to_numpy()
+        times, numbers, rows = clock.times.to_numpy(), values.to_numpy(), np.arange(len(values))
+        if self.table is not self.timed:
+            times = times[rows := clock.times.index.get_indexer(values.index)]
+        filled = self.table.cells[name].notna().to_numpy()
         if self.status is not None and (bad := _bad(self.status[values.index], notes)).any():
             where = self.table.quote(self.status, values.index[bad.argmax()])
             notes.append(f"{bad.sum()} value(s) of {name} have a bad status ({where}).")
@@ -75,9 +80,8 @@ class Column(NamedTuple):
             cause = " that the change of the clocks leaves clear" if unclear else ""
             where = clock.quote(lost[0])
             notes.append(f"{len(lost)} row(s) of {name} have no time{cause} ({where}).")
-        kept = np.flatnonzero(filled > np.isnan(times))
-        tag = Tag(name, [clock], rows, times, numbers, sides)
-        return tag[kept[times[kept].argsort(kind="stable")]]
+        tag, kept = Tag(name, [clock], rows, times, numbers, sides), filled > np.isnan(times)
+        return (tag if kept.all() else tag[np.flatnonzero(kept)]).in_order()
 
 
 def _bad(status: pd.Series, notes: list[str]) -> Array:
@@ -100,19 +104,35 @@ def _headed(keys: list[str], word: str, tags: Any = ()) -> list[int]:
 
 def _under(table: Table, header: list[str], names: list[str], **changes: Any) -> Table:
     """The table's columns `names`, if it had this header."""
-    sheet = replace(table.sheet, **{"head": [header, *table.sheet.head[1:]]} | changes)
-    return Table(table.name, sheet, names, table.decimal)
+    sheet = replace(table.sheet, head=[header, *table.sheet.head[1:]])
+    return Table(table.name, replace(sheet, **changes), names, table.decimal)
 
 
 def _status(table: Table, places: list[int]) -> Any:
     return table.sheet.body[places[0]].rename(table.sheet.head[0][places[0]]) if places else None
 
 
+def _refuse_other_times(table: Table, place: int, used: int, name: str) -> None:
+    """An unbroken column of other date-times before a tag may well be that tag's own."""
+    cells, usual = (table.sheet.body[k][:HEAD].dropna().astype(str) for k in (place, used))
+    unbroken = len(cells) > 1 and cells.index.equals(usual.index[: len(cells)])
+    if unbroken and cells.str.contains(DATED).all() and not cells.equals(usual):
+        cause = f"{table.name} has other times before {name}, under {table.sheet.head[0][place]!r}"
+        remedy = "if they are its own, name that column too with {}; if not, delete it"
+        raise InputError(cause, remedy.format("time="), remedy.format("--time"))
+
+
 def _wide(table: Table, names: list[str], time: list[str]) -> Iterator[tuple[str, Column]]:
     """Each tag has a column. Its times are those that bear its name, or the nearest to its left."""
     header, whole = table.sheet.head[0], _under(table, table.sheet.head[0], names)
     keys = ["" if k in whole.places.values() else name_key(cell) for k, cell in enumerate(header)]
+    numeric = [
+        kind.kind in "iuf" for kind in table.sheet.body[:0].reindex(columns=range(len(keys))).dtypes
+    ]
     named = [k for k, key in enumerate(keys) if key in map(name_key, time)]
+    for k in _headed(keys, TIME, filter(None, header)) if named else ():
+        if k not in named and numeric[k] > numeric[named[0]]:  # a duration, beside date-times
+            keys[k] = ""
     clocks = sorted({*named, *_headed(keys, TIME, filter(None, header))}) if named else []
     starts = [k for k in clocks if k - 1 not in clocks]
     flags, tables = _headed(keys, STATUS), {}
@@ -123,6 +143,8 @@ def _wide(table: Table, names: list[str], time: list[str]) -> Iterator[tuple[str
         if not own and len(starts) > 1 and max(starts) < max(whole.places.values()):
             own = [k for k in beside if k in named] or beside
         own = own if own and named else named
+        if named and not {place - 1, place - 2} & {*clocks, -1} and keys[place - 1]:
+            _refuse_other_times(table, place - 1, own[0], name)
         masked = ["" if k in clocks and k not in own else cell for k, cell in enumerate(header)]
         stamps = [header[k] for k in own] if set(own) - set(named) else time
         if (key := tuple(own)) not in tables:

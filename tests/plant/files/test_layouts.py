@@ -99,7 +99,7 @@ def test_75_doubt_about_the_values_names_the_option():
 def test_75_limits_shutdowns_ends_and_one_row_in_a_long_table():
     state = pd.Series(["off", "on"], DATES[[100, 200]])
     purity = PURITY.astype(object).mask(PURITY.index == DATES[3], "<2.5")
-    steam, feed = (one.where(DATES < DATES[-5]) for one in (STEAM, FEED))
+    steam, feed = (one.where(DATES[-5] > DATES) for one in (STEAM, FEED))
     record = read(long(steam=steam, feed=feed, purity=purity, state=state), running="state")
     assert np.flatnonzero(np.isnan(record.u[:, 0])).tolist() == [*range(100, 200), *range(395, 400)]
     assert (record.y[0], record.censored[0], len(record.y)) == (2.5, -1, 75)
@@ -137,6 +137,7 @@ def test_76_a_hold_ends_at_a_bad_status_or_an_outage():
 def test_76_times_that_share_no_step_need_a_sample_time():
     steam = on_change(STEAM, 1)
     steam.index += pd.to_timedelta(np.random.default_rng(0).uniform(1, 50, len(steam)), "s")
+    steam.index.name = "time"
     with pytest.raises(ValueError, match="sample_time="):
         read(long(steam=steam), inputs="steam")
     record = read(long(steam=steam), inputs="steam", sample_time="1min")
@@ -178,6 +179,17 @@ def test_78_each_tag_has_the_times_beside_it(heading):
         check(read(beside(heading).iloc[:, ::-1], time=time))
 
 
+def test_78_a_duration_is_no_tags_time():
+    check(read(wide().assign(**{"feed time": 3.5})))
+
+
+def test_78_times_under_an_unknown_heading_are_asked_about():
+    frame = beside().set_axis(["time", "steam", "time", "feed", "taken", "purity"], axis=1)
+    with pytest.raises(ValueError, match=r"'taken'.*time="):
+        read(frame)
+    check(read(frame, time=["time", "taken"]))
+
+
 @pytest.mark.parametrize(("good", "bad"), [("Good", "Bad"), ("OK", "bad input"), (192, 0)])
 def test_79_a_bad_status_is_a_gap(good, bad):
     spoilt, gaps = STEAM.mask(DATES.minute == 7, 0), STEAM.mask(DATES.minute == 7)
@@ -199,12 +211,10 @@ def test_81_daily_and_then_hourly_outputs_give_one_for_every_day(daily):
     assert_array_equal(record.times, np.arange(1, 100))
 
 
-@every_layout
-def test_82_replicates_are_averaged_but_not_an_inputs(layout):
-    frames = layout()
+def test_82_replicates_are_averaged_but_not_an_inputs():
     twice = pd.concat([PURITY - 0.5, PURITY + 0.5])
     record = read(long(purity=twice))
-    assert_allclose(record.y, read(*frames).y)
+    assert_allclose(record.y, PURITY)
     with pytest.raises(ValueError, match="but steam is"):
         read(long(steam=pd.concat([STEAM, STEAM[:1] + 1])))
 
