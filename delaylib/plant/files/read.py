@@ -186,6 +186,8 @@ def read_record(
     long = any(one.table is not one.timed for each in columns.values() for one in each)
     for name in (name for name in wanted if not columns[name]):
         table = min(zip(tables, found, strict=True), key=lambda pair: len(pair[1]))[0]
+        if long and not output_optional:
+            raise ValueError(f"no column and no row has the tag {name!r}; check its spelling")
         optional = long or (name == output and len(paths) == 1)
         if not (output_optional and optional and any(columns[one] for one in inputs)):
             table.require([name])
