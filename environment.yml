@@ -13,6 +13,7 @@ dependencies:
   - hypothesis=6.170.1
   - ipykernel=7.4.0
   - jupyter_client=8.10.0
+  - ipywidgets=8.1.9
   - jupyterlab=4.6.4
   - matplotlib-base=3.11.2
   - mypy=1.20.0

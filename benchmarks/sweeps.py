@@ -12,9 +12,9 @@ import pandas as pd
 import psutil
 
 from benchmarks.measure import python, row, timed
-from delaylib.compendium import paths
 from delaylib.runner.outputs import collect
 from delaylib.runner.running import notebooks, runner
+from delaylib.runner.running.notebooks import find_notebook
 
 PLAIN_RUNS = 12
 
@@ -47,7 +47,7 @@ def run():
         def plain(seed):
             values = ("-p", "seed", seed, "-p", "monte_carlo_runs", 1)
             target = folder / f"{seed}.ipynb"
-            python("-m", "papermill", paths.find_notebook(1), target, *values, **runner.ONE_THREAD)
+            python("-m", "papermill", find_notebook(1), target, *values, **runner.ONE_THREAD)
             return target
 
         seconds, targets = timed(lambda: list(pool.map(plain, range(PLAIN_RUNS))))

@@ -6,16 +6,19 @@ Outside a notebook, as in the examples below, what would be displayed is printed
 """
 
 import base64
+import inspect
 import io
 import json
 import math
 import os
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any
 
 import matplotlib as mpl
 import pandas as pd
+from IPython import get_ipython
 from IPython.display import display
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 
@@ -232,6 +235,43 @@ def figure(name: str, frame: pd.DataFrame, **layout: Any) -> Callable[[Drawing],
         _show(bundle, _stored(name, frame), **image)
 
     return render
+
+
+def sliders(draw: Callable[..., object], layout: dict[str, Any], **ranges: Any) -> None:
+    """Show a figure that sliders redraw, if a person is running the notebook.
+
+    Under papermill and nbval it shows nothing, so put a still `figure` before it.
+
+    Parameters
+    ----------
+    draw : callable
+        Called as ``draw(axes, **values)`` each time that a slider is let go. Its own defaults are
+        the values to start from.
+    layout : dict
+        The keywords of `figure`: `rows`, `columns`, `height` and so on.
+    **ranges : tuple
+        For each slider, under the name of its argument, ``(lowest, highest, step)``.
+
+    Examples
+    --------
+    >>> from delaylib.compendium import report
+    >>> def draw(ax, power=2):
+    ...     ax.plot([k**power for k in range(5)])
+    >>> report.sliders(draw, {"height": 2}, power=(1, 4, 1))
+    """
+    # Only a front end with a person behind it lets the kernel ask for input.
+    if (shell := get_ipython()) and shell.get_parent()["content"].get("allow_stdin"):
+        import ipywidgets
+
+        def redraw(**values: Any) -> None:
+            with plotting.canvas(**layout) as (canvas, axes):
+                draw(axes, **values)
+                _show({"image/png": _png(canvas)}, width=round(96 * canvas.get_figwidth()))
+
+        redraw.__signature__ = inspect.signature(partial(draw, None))  # type: ignore[attr-defined]
+        display(box := ipywidgets.interactive(redraw, **ranges))
+        for slider in box.kwargs_widgets:
+            slider.continuous_update = False
 
 
 def numbers(**values: float) -> None:

@@ -17,6 +17,7 @@ import delaylib as dl
 from delaylib.compendium import paths
 from delaylib.runner.outputs import collect
 from delaylib.runner.running import fingerprints
+from delaylib.runner.running.notebooks import find_notebook
 
 
 def test_only_what_is_missing_runs(bench):
@@ -247,7 +248,7 @@ import matplotlib.pyplot as plt; plt.plot([1, 2]);
 
 def test_outputs_equal_those_of_plain_papermill(tmp_path):
     values = {"seed": 3, "monte_carlo_runs": 1}
-    plain = papermill.execute_notebook(paths.find_notebook(1), None, values, progress_bar=False)
+    plain = papermill.execute_notebook(find_notebook(1), None, values, progress_bar=False)
     table = dl.sweep("01", values, tmp_path, progress=False)
     expected = collect(plain.cells)
     assert collect(nbformat.read(tmp_path / table.notebook[0], 4).cells) == expected

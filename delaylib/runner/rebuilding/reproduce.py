@@ -14,7 +14,7 @@ from delaylib.runner.outputs import difference
 from delaylib.runner.rebuilding.destination import Destination
 from delaylib.runner.rebuilding.provenance import CLAIMS, claims_table, results
 from delaylib.runner.running import pool
-from delaylib.runner.running.notebooks import own_cells
+from delaylib.runner.running.notebooks import find_notebook, own_cells
 from delaylib.runner.running.runner import Job
 
 
@@ -34,7 +34,7 @@ def reproduce(names: Sequence[str] = (), out: Path | None = None, pdf: bool = Fa
     """
     out = (out or (paths.HOME if paths.IN_CHECKOUT else Path.cwd())).resolve()
     overview, *rest = paths.notebooks()
-    chosen = {path.name: path for path in [*map(paths.find_notebook, names)] or rest}
+    chosen = {path.name: path for path in [*map(find_notebook, names)] or rest}
     overview = chosen.pop(overview.name, overview)
     running = [*chosen.values(), overview]
     destination = Destination(out, running, pdf)

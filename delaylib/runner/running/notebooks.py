@@ -5,10 +5,13 @@ import json
 import pickle
 from collections.abc import Mapping
 from contextlib import suppress
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import nbformat
+
+from delaylib.compendium import paths
 
 INJECTED = "injected-parameters"  # papermill's tag for the cell that overrides the defaults
 
@@ -60,3 +63,17 @@ def _as_json(value: Any) -> Any:
         return json.loads(json.dumps(value, allow_nan=False))
     except (TypeError, ValueError):
         return repr(value)
+
+
+def find_notebook(name: str | int | PathLike[str]) -> Path:
+    """A notebook by its path, or by its number in the compendium."""
+    name = str(name)
+    if Path(name).suffix == ".ipynb" and Path(name).is_file():
+        return Path(name).resolve()
+    numbered = {path.name[:2]: path for path in paths.notebooks()}
+    if name.zfill(2) not in numbered:
+        raise ValueError(
+            f"there is no notebook {name!r}; give the path of an .ipynb file, "
+            f"or one of {', '.join(numbered)}"
+        )
+    return numbered[name.zfill(2)]

@@ -11,9 +11,9 @@ import nbformat
 import pandas as pd
 
 from delaylib.checks import positive, whole
-from delaylib.compendium import paths
 from delaylib.disk import write_whole
 from delaylib.runner.running import fingerprints, notebooks, pool
+from delaylib.runner.running.notebooks import find_notebook
 from delaylib.runner.running.runner import Job, Run
 from delaylib.runner.sweeping import parameters
 from delaylib.runner.sweeping.folder import locked, run_name
@@ -94,7 +94,7 @@ def sweep(
     >>> bool(table.error_em[0] < table.error_em[1])
     True
     """
-    path = paths.find_notebook(notebook)
+    path = find_notebook(notebook)
     source = notebooks.read(path)
     known = parameters.defaults(source)
     axes = parameters.checked(grid, known)
@@ -173,4 +173,4 @@ def _execute_and_check(execute: Callable[[Job], Run], job: Job) -> Run:
 
 def parse_grid(notebook: str, assignments: Sequence[str]) -> Mapping[str, Any]:
     """The grid that the command line's NAME=VALUES mean for this notebook."""
-    return parameters.parse(assignments, notebooks.read(paths.find_notebook(notebook)))
+    return parameters.parse(assignments, notebooks.read(find_notebook(notebook)))
