@@ -68,12 +68,12 @@ def saturated(count):
 
 
 def other_models():
-    for law, trouble in TROUBLE.items():
+    for label, trouble in TROUBLE.items():
         costs = [cost(dl.OutputError(n, 1), [*taps(n), -0.7], 4000, trouble) for n in (3, 30)]
-        yield growth(f"OutputError, {law}: 3 to 30 taps", costs)
-    for law, trouble in TROUBLE.items():
+        yield growth(f"OutputError, {label}: 3 to 30 taps", costs)
+    for label, trouble in TROUBLE.items():
         costs = [cost(saturated(n), taps(n), 4000, trouble) for n in (3, 30)]
-        yield growth(f"Nonlinear, {law}: 3 to 30 taps", costs)
+        yield growth(f"Nonlinear, {label}: 3 to 30 taps", costs)
 
 
 def run():
@@ -81,15 +81,15 @@ def run():
         dl.fit(dl.simulate(model, theta, 800, 4, 3, **TROUBLE["all three"]).record, model, 3)
     with plotting.canvas(columns=2, sharey=True) as (figure, (left, right)):
         for (kind, (model, theta)), dashes in zip(MODELS.items(), ("-", "--", ":"), strict=True):
-            for (law, trouble), colour in zip(TROUBLE.items(), plotting.COLOURS, strict=False):
+            for (label, trouble), colour in zip(TROUBLE.items(), plotting.COLOURS, strict=False):
                 costs = [cost(model, theta, outputs, trouble) for outputs in OUTPUTS]
                 left.loglog(OUTPUTS, [seconds for seconds, _ in costs], dashes, color=colour)
-                yield growth(f"{kind}, {law}: 200 to 200,000 outputs", costs)
+                yield growth(f"{kind}, {label}: 200 to 200,000 outputs", costs)
             left.plot([], [], dashes, color=plotting.GREY, label=kind)
-        for law, trouble in TROUBLE.items():
+        for label, trouble in TROUBLE.items():
             costs = [cost(dl.FIR(count), taps(count), 20_000, trouble) for count in TAPS]
-            right.loglog(TAPS, [seconds for seconds, _ in costs], "o-", label=law)
-            yield growth(f"FIR, {law}: 10 to 1,000 taps", costs)
+            right.loglog(TAPS, [seconds for seconds, _ in costs], "o-", label=label)
+            yield growth(f"FIR, {label}: 10 to 1,000 taps", costs)
         left.set(xlabel="outputs", ylabel="seconds", title="Few parameters")
         right.set(xlabel="taps", title="FIR, 20,000 outputs")
         left.legend()

@@ -19,7 +19,7 @@ from benchmarks.studies import FIRST_SEED, count
 
 SEEDS = range(FIRST_SEED + 30_000, FIRST_SEED + 30_030)
 PERIOD, DELAYS, OUTPUTS, NOISE = 5, 4, 400, 0.2
-LAWS = {  # the noise's correlation between outputs, and the chance that a delay stays
+NOISES = {  # the noise's correlation between outputs, and the chance that a delay stays
     "white noise": (0.0, 0.0),
     "drifting noise": (0.9, 0.0),
     "drifting noise and bursts": (0.9, 0.8),
@@ -61,17 +61,17 @@ def operate(rng, responses, memory, stay, period=PERIOD):
 
 
 def oracle(record, x, memory, stay):
-    """Each output as foreseen by the exact filter, which knows the plant and both laws."""
+    """Each output as predicted by the exact filter, which knows the plant and both distributions."""
     transition = stay * np.eye(DELAYS) + (1 - stay) / DELAYS
-    belief, last, foreseen = np.full(DELAYS, 1 / DELAYS), np.zeros(DELAYS), []
+    posterior, last, predicted = np.full(DELAYS, 1 / DELAYS), np.zeros(DELAYS), []
     for time, y in zip(record.times, record.y, strict=True):
         table = x[time - np.arange(DELAYS)]
-        prior, means = belief[:, None] * transition, memory * last[:, None] + table
-        foreseen.append(np.sum(prior * means))
+        prior, means = posterior[:, None] * transition, memory * last[:, None] + table
+        predicted.append(np.sum(prior * means))
         cost = (y - means) ** 2 / (2 * NOISE**2 * (1 - memory**2))
-        belief = np.sum(prior * np.exp(cost.min() - cost), axis=0)
-        belief, last = belief / belief.sum(), y - table
-    return np.array(foreseen)
+        posterior = np.sum(prior * np.exp(cost.min() - cost), axis=0)
+        posterior, last = posterior / posterior.sum(), y - table
+    return np.array(predicted)
 
 
 def share_ok(now, start=0):
@@ -101,8 +101,8 @@ def made_plant(memory, stay, seed):
 
 
 def made_plants():
-    for name, laws in LAWS.items():
-        *results, ok = np.transpose(each(partial(made_plant, *laws), SEEDS))
+    for name, noise in NOISES.items():
+        *results, ok = np.transpose(each(partial(made_plant, *noise), SEEDS))
         *covered, ratio = np.mean(results, axis=1)
         text = f"{covered[0]:.1%} of the quantity, {covered[1]:.1%} of the outputs"
         met = all(0.92 <= share <= 0.98 for share in covered)

@@ -26,8 +26,8 @@ def trial(example, arguments, u, options, seed):
     row["rate"] = np.mean(fit.delays == sim.delays)
     size = len(fit.delay_probabilities)
     row["structure"] = (fit.model, size) == (example.model, example.max_delay + 1)
-    laws = {"delay_law": fit.delay_law, "noise_law": fit.noise_law}
-    return row | laws | {"correlation": fit.noise_correlation, "std": fit.noise_std}
+    names = {"delay_law": fit.delay_law, "noise_law": fit.noise_law}
+    return row | names | {"correlation": fit.noise_correlation, "std": fit.noise_std}
 
 
 def study(example, *arguments, seeds=200, u=None, **options):

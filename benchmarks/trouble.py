@@ -86,8 +86,8 @@ def imposed(whole, undisturbed, seed):
 
 
 def furnace(whole):
-    law = dl.fit(dl.Record(whole.u[:150], whole.y[:150], whole.times[:150]), FURNACE, 4).delay_law
-    yield row("Gas furnace, first 150 rows: jitter", law, "none", law == "none")
+    found = dl.fit(dl.Record(whole.u[:150], whole.y[:150], whole.times[:150]), FURNACE, 4).delay_law
+    yield row("Gas furnace, first 150 rows: jitter", found, "none", found == "none")
     undisturbed = gain(dl.fit(whole, FURNACE, 0))
     right = each(partial(imposed, whole, undisturbed), range(FIRST_SEED, FIRST_SEED + 100))
     yield row(

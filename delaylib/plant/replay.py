@@ -83,7 +83,7 @@ class Backtest:
 
         return pd.DataFrame({"rmse": self.rmse, "coverage": {"nowcast": self.coverage}})
 
-    def _verdict(self) -> Iterator[str]:
+    def _conclusion(self) -> Iterator[str]:
         now, errors, scored = self.nowcast, self.rmse, len(self.outputs)
         if scored < ENOUGH:
             yield f"There are too few outputs to judge: with {scored}, chance may decide the order."
@@ -112,8 +112,8 @@ class Backtest:
             Lines of at most 100 characters.
         """
         rows = [f"{name:12}{error:10.4g}" for name, error in self.rmse.items()]
-        verdict = [textwrap.fill(text, 100) for text in self._verdict()]
-        return "\n".join([f"{'rmse':>22}", *rows, "", *verdict])
+        conclusion = [textwrap.fill(text, 100) for text in self._conclusion()]
+        return "\n".join([f"{'rmse':>22}", *rows, "", *conclusion])
 
     def plot(self, axes: Any = None) -> Any:
         """Draw the nowcast over the later part, and each method's error.
@@ -143,8 +143,8 @@ class Backtest:
 
     def _repr_html_(self) -> str:
         table = self.table.to_html(na_rep="–", float_format="{:.3g}".format, border=0)
-        verdict = "".join(f"<p>{escape(text)}</p>" for text in self._verdict())
-        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{verdict}</div>'
+        conclusion = "".join(f"<p>{escape(text)}</p>" for text in self._conclusion())
+        return f'<div class="tex2jax_ignore mathjax_ignore">{table}{conclusion}</div>'
 
     def __repr__(self) -> str:
         return self.summary()

@@ -85,7 +85,7 @@ def write_report(target: Path, title: str, fit: Fit, lead: str = "") -> None:
 
 
 def write_backtest(target: Path, title: str, test: Backtest) -> None:
-    """The verdict and its figure, and then the page of the fit that was tested."""
+    """The conclusion and its figure, and then the page of the fit that was tested."""
     with plotting.canvas(2, height=2.4, width=WIDTH) as (_, axes):
         replay = _section("The replay", REPLAY, test.plot(axes))
     lead = f"{test._repr_html_()}{replay}<h2>The fit to the first part</h2>"

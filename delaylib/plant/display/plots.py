@@ -60,7 +60,7 @@ def nowcast(ax: Axes, frame: Any, rows: Any, y: Any, name: str) -> None:
     ax.plot(shown["value"], linewidth=1, label="estimate")
     band(ax, shown.index, low, high, COLOURS[0], label="95% band")
     middle, reach = shown["value"].median(), 3 * np.ptp(shown["value"]) + 5 * shown["std"].median()
-    outputs = np.clip(y, middle - reach, middle + reach)  # or one glitch would flatten the rest
+    outputs = np.clip(y, middle - reach, middle + reach)  # or one outlier would flatten the rest
     ax.plot(frame.index[rows[::every]], outputs[::every], ".", label="outputs, as logged")
     ax.set(xlabel=literal(frame.index.name), ylabel=literal(name))
     if frame.index.dtype.kind == "M":

@@ -173,12 +173,12 @@ def _update(
         errors[j], variance = _truncated(errors[j], total, side)
         hidden += posterior[j] * variance
     gain, error = np.empty(len(row)), posterior @ errors
-    doubt, state = posterior @ (errors - error) ** 2 + hidden, _times(covariance, row, gain)
-    surprise = (error**2 + doubt) / total
+    left, state = posterior @ (errors - error) ** 2 + hidden, _times(covariance, row, gain)
+    surprise = (error**2 + left) / total
     weight = (FREEDOM + 1) / (FREEDOM + surprise)
     innovation = max(total / noise, 1 + state) / min(1.0, 2 * math.sqrt(weight))
     mean += gain * (error / innovation)
-    _add(covariance, gain, -max(1 - doubt / total, 0) / innovation)
+    _add(covariance, gain, -max(1 - left / total, 0) / innovation)
     return float(noise * (1 + 2 * (weight * surprise - 1) / RECENT))
 
 

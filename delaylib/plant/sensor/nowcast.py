@@ -142,12 +142,12 @@ def nowcast(sensor: SoftSensor, record: Record) -> Nowcast:
     if sensor.noise.outliers:  # a plant that has outliers needs two in a row
         disagree[1:] &= disagree[:-1].copy()
     # Such a result may be right, so the band reaches towards it, up to the range of the outputs.
-    doubt = (
+    widening = (
         np.append(0, disagree * np.minimum(abs(y - found.expected), signals.usual.width) / Z) ** 2
     )
     # Errors beyond the fitted white noise are the model's, and so belong in the quantity's band.
     excess = (found.scale * found.noise - EXCESS * filters.noise[0]).clip(0)
-    variance = found.scale[before] * found.variance[lead:] + (doubt + excess)[before] + rest
+    variance = found.scale[before] * found.variance[lead:] + (widening + excess)[before] + rest
     variance += (
         unknown[lead:] + (sensor.uncertainty.timing * np.diff(seen.simulated)[lead - 1 :]) ** 2
     )
@@ -174,7 +174,7 @@ def nowcast(sensor: SoftSensor, record: Record) -> Nowcast:
         std=np.sqrt(variance),
         status=np.array(["ok", *reasons], dtype=object)[codes],
         expected=found.expected,
-        spread=np.sqrt(found.spread**2 + doubt[:-1]),
+        spread=np.sqrt(found.spread**2 + widening[:-1]),
         accepted=found.accepted,
         notes=(*record.notes, *notes),
         record=record,
