@@ -48,7 +48,7 @@ def attempt(example, estimator, records):
         try:
             with warnings.catch_warnings(action="ignore"):
                 seconds, theta = timed(lambda record=record: estimator(record), 2)
-        except (ValueError, RuntimeError):
+        except ValueError, RuntimeError:
             errors.append(np.inf)
         else:
             times.append(seconds)

@@ -61,7 +61,7 @@ def operate(rng, responses, memory, stay, period=PERIOD):
 
 
 def oracle(record, x, memory, stay):
-    """Each output as predicted by the exact filter, which knows the plant and both distributions."""
+    """Each output as the exact filter predicts it, knowing the plant and both distributions."""
     transition = stay * np.eye(DELAYS) + (1 - stay) / DELAYS
     posterior, last, predicted = np.full(DELAYS, 1 / DELAYS), np.zeros(DELAYS), []
     for time, y in zip(record.times, record.y, strict=True):

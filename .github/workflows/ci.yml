@@ -5,14 +5,11 @@ permissions:
 jobs:
   check:
     runs-on: ubuntu-latest
-    strategy:
-      matrix:
-        python: ["3.11", "3.13"]
     steps:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: ${{ matrix.python }}
+          python-version-file: .python-version
       - run: .ci/run
   # The commands that docs/running.md gives in place of make.
   platforms:
@@ -26,7 +23,7 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.13"
+          python-version-file: .python-version
       - run: python -m pip install --no-deps --requirement requirements.lock
       - run: python -m pip install --no-deps --editable .
       - run: >-

@@ -14,7 +14,7 @@ jobs:
       - uses: actions/checkout@v7
       - uses: actions/setup-python@v7
         with:
-          python-version: "3.11"
+          python-version-file: .python-version
       - run: make html
       - run: .venv/bin/python book/check.py html
       - uses: actions/upload-pages-artifact@v5

@@ -22,7 +22,7 @@ def _stands_apart(code: float, others: Array, top: float) -> bool:
     """`top` is the signal's largest value, codes included."""
     gap = abs(others - code).min()
     if np.ptp(others):
-        spread = others.std()
+        spread = float(others.std())
     elif 0 < code < 1000 or abs(code + top) <= 1:  # one level of a pulse or a square wave
         return False
     else:

@@ -22,7 +22,7 @@ class Response(NamedTuple):
     size: int  # of θ
 
     @classmethod
-    def of(cls, jacobian: Jacobian) -> "Response":
+    def of(cls, jacobian: Jacobian) -> Response:
         """x = J θ."""
         return cls(jacobian.dot, lambda _: jacobian, True, jacobian.shape[1])
 
@@ -46,7 +46,7 @@ class Model(Protocol):
     def delayed(self, samples: int) -> Self:
         """The same response, that many samples later."""
 
-    def blocks(self, inputs: int) -> "tuple[Linear | None, ...]":
+    def blocks(self, inputs: int) -> tuple[Linear | None, ...]:
         """The linear model of each input; nothing if the model is not linear."""
 
 

@@ -41,7 +41,7 @@ def standing(y: Array, censored: Array) -> list[slice]:
     far = (abs(y[starts] - y[starts].clip(low, high)) > high - low) & (censored[starts] == 0)
     if not far.all():
         far &= stops - starts >= np.median((stops - starts)[~far])
-    return list(map(slice, starts[far], stops[far]))
+    return list(map(slice, starts[far], stops[far], strict=True))
 
 
 def _explains(fit: Fit, record: Record, run: slice) -> bool:
@@ -147,7 +147,7 @@ def cleanly(fitted: Callable[[tuple[Record, ...]], Fit], records: tuple[Record, 
     real = [measured(one) for one in records]
 
     def without(runs: list[list[slice]]) -> Fit:
-        seen, kept = zip(*map(_without, records, real, runs), strict=True)
+        seen, kept = zip(*map(_without, records, real, runs, strict=True), strict=True)
         try:
             fit = fitted(seen)
         except ValueError as error:

@@ -180,7 +180,7 @@ def replays(
     memory = found.model.reach + FADED * max((one.slowest for one in found.transfers), default=0)
     firsts = [int(np.sum(one.times < memory * (not one.at_rest))) or 1 for one in records[k:]]
     later = zip(starts[k:], records[k:], [first or firsts[0], *firsts[1:]], strict=True)
-    return {start: _replay(found, one, n) for start, one, n in later if n < len(one.y)}
+    return {int(start): _replay(found, one, n) for start, one, n in later if n < len(one.y)}
 
 
 def _replay(fit: Fit, record: Record, first: int) -> Backtest:

@@ -106,7 +106,7 @@ class Fit(SoftSensor):
     _outcome: Outcome
     _cleaned: tuple[Record, ...]  # the records without shutdowns and interpolated outputs
     _setpoints: list[Array] | None
-    _refit: Callable[..., "Fit"]
+    _refit: Callable[..., Fit]
 
     def __init__(
         self,
@@ -114,7 +114,7 @@ class Fit(SoftSensor):
         records: tuple[Record, ...],
         rival: Array | None,
         setpoints: Any,
-        refit: Callable[..., "Fit"],
+        refit: Callable[..., Fit],
     ) -> None:
         best, problem, state = outcome.best, outcome.best.problem, outcome.best.state
         used, size = problem.data.used, problem.max_delay + 1

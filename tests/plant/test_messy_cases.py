@@ -82,7 +82,9 @@ def test_68_sparse_pulses_under_jitter(seed):
     rng, inputs = np.random.default_rng([68, seed]), 2 + seed % 2
     u = rng.uniform(0.5, 2, (inputs, 800)) * (rng.random((inputs, 800)) < 0.03)
     gains = rng.choice([-1, 1], inputs) * rng.uniform(0.5, 2, inputs)
-    x = sum(map(lag, u, gains, rng.uniform(1, 10, inputs), rng.integers(1, 10, inputs)))
+    x = sum(
+        map(lag, u, gains, rng.uniform(1, 10, inputs), rng.integers(1, 10, inputs), strict=True)
+    )
     times = np.arange(5, 800, 2)
     y = x[times - rng.integers(4, size=len(times))] + 0.02 * x.std() * rng.normal(size=len(times))
     fit = dl.fit(dl.Record(u.T, y, times))

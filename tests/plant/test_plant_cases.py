@@ -85,7 +85,7 @@ def test_22_inputs_with_their_own_dead_times(dead_times, signal, period):
     rng = np.random.default_rng([22, *dead_times, period])
     gains, time_constants = (2, -1.5), (5, 12)
     u = np.column_stack([signal(rng, RUN_IN + 500 * period) for _ in gains])
-    x = sum(map(lag, u.T, gains, time_constants, dead_times))
+    x = sum(map(lag, u.T, gains, time_constants, dead_times, strict=False))
     fit = dl.fit(measured(rng, u, x, period))
     assert_allclose(fit.dead_times, dead_times, atol=0.75)
     assert_allclose(fit.gains, gains, rtol=0.05)
@@ -98,7 +98,7 @@ def six_inputs(signal, acting):
     rng, gains = np.random.default_rng([23, *acting]), np.zeros(6)
     gains[list(acting)] = 2, -1.5
     u = np.column_stack([signal(rng, RUN_IN + 1200) for _ in gains])
-    x = sum(map(lag, u.T, gains, (4, 6, 8, 10, 5, 7)))
+    x = sum(map(lag, u.T, gains, (4, 6, 8, 10, 5, 7), strict=False))
     return measured(rng, u, x, 3, input_names=tuple(f"valve_{k}" for k in "abcdef")), gains
 
 

@@ -71,7 +71,7 @@ def write_report(target: Path, title: str, fit: Fit, lead: str = "") -> None:
         figures, (response, check, outputs, data) = zip(*canvases, strict=True)
         fit.plot([*response, *outputs, *check])
         own_data.draw_outline(data, own_data.outline(record), record)
-        sections = "".join(map(_section, SECTIONS, SECTIONS.values(), figures))
+        sections = "".join(map(_section, SECTIONS, SECTIONS.values(), figures, strict=False))
     parts = {
         "answer": answer(fit, command=True),
         "sections": sections,

@@ -125,7 +125,7 @@ def read_clock(
     dates, zoned = parsed
     try:
         pd.Timestamp(0, tz=timezone or None)
-    except (LookupError, ValueError, OSError, TypeError):
+    except LookupError, ValueError, OSError, TypeError:
         remedy = "name a zone, such as Europe/Paris"
         raise InputError(f"is {timezone!r}", remedy, argument="timezone") from None
     zone = timezone or (zoned and _offset(text.iloc[0])) or None

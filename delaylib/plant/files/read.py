@@ -7,7 +7,7 @@ from datetime import timedelta
 from functools import reduce
 from numbers import Real
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,7 @@ from delaylib.plant.files.table import Table, frame_table, is_timed, read_table
 from delaylib.plant.files.tags import Column, Tag, columns_of
 
 TIME_UNITS = {"rows": "samples", "numbers": "time units"}  # date-times are in seconds
-Source: TypeAlias = str | PathLike[str] | pd.DataFrame
+type Source = str | PathLike[str] | pd.DataFrame
 
 
 def _seconds(sample_time: Any, kind: str) -> float:

@@ -46,7 +46,7 @@ class Tag:
     def quote(self, k: Any) -> str:
         return Clock.quote(*self.row(k))
 
-    def joined(self, other: "Tag") -> "Tag":
+    def joined(self, other: Tag) -> Tag:
         places = other.places + sum(len(clock.times) for clock in self.clocks)
         ours = self.places, self.times, self.values, self.sides
         pairs = zip(ours, (places, other.times, other.values, other.sides), strict=True)

@@ -39,7 +39,9 @@ def sweep(
     # The poles of the other inputs give way too, or similar inputs would take many sweeps.
     held = dict(
         zip(
-            chosen, map(regression.linearised, blocks, regression.fit(*blocks).weights), strict=True
+            chosen,
+            map(regression.linearised, blocks, regression.fit(*blocks).weights, strict=True),
+            strict=True,
         )
     )
     given = any(block.given for block in blocks)

@@ -146,7 +146,7 @@ class Block:
         """The prior spreads of the weights of its `count` columns."""
         spreads = np.full(count, data.state_scale)
         spreads[: self.coefficients] = tuning.FLAT_PRIOR if self.given and not self.kernel else 1
-        return data.spread * spreads
+        return np.asarray(data.spread * spreads)
 
     def slopes(self, data: Data, rows: Array, max_delay: int, weights: Array, x: Array) -> Array:
         """(poles, rows): how x, the columns' weighted sum, changes with the reflections."""

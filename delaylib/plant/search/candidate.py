@@ -43,7 +43,7 @@ class Candidate:
     problem: Problem
     state: State
     stop: Literal["converged", "limit", "fell"]
-    rivals: "tuple[Candidate, ...] | None" = None  # lesser maxima, if restarts have looked for them
+    rivals: tuple[Candidate, ...] | None = None  # lesser maxima, if restarts have looked for them
 
     @cached_property
     def score(self) -> float:

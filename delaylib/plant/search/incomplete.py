@@ -32,7 +32,7 @@ class Errors(NamedTuple):
     log_density: Array
 
     @classmethod
-    def of(cls, residuals: Array, variance: Array, censored: Array) -> "Errors":
+    def of(cls, residuals: Array, variance: Array, censored: Array) -> Errors:
         """The truncated moments, where `residuals` are those of a limit."""
         mean, information = residuals.copy(), np.ones_like(residuals)
         log_density = -(residuals**2 / variance + np.log(math.tau * variance)) / 2

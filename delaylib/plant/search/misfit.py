@@ -35,7 +35,7 @@ def plain_to_see(best: Candidate) -> bool:
     close = best.unexplained < tuning.CLOSE_FIT and best.outputs > tuning.PLENTY**2 * len(
         best.theta
     )
-    return close and best.jitter_variance.mean() > tuning.MISFIT_SHARE * best.response.var()
+    return bool(close and best.jitter_variance.mean() > tuning.MISFIT_SHARE * best.response.var())
 
 
 def _absorbs_misfit(best: Candidate, simpler: Candidate) -> bool:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -53,7 +54,7 @@ class Problem:
     def places(self) -> list[slice]:
         """Where each term's parameters lie."""
         ends = np.cumsum([1] + [response.size for response, _ in self._bound]).tolist()
-        return list(map(slice, ends, ends[1:]))
+        return [slice(*pair) for pair in pairwise(ends)]
 
     @cached_property
     def roles(self) -> Array:

@@ -19,7 +19,7 @@ OF_CELLS = ("dayfirst", "decimal", "timezone", "keep_codes", "time_format", "mis
 ROW = "the row's number"  # a column that no frame has
 
 
-def by_name(record: Record, like: "Record | Signals") -> Record:
+def by_name(record: Record, like: Record | Signals) -> Record:
     """With its inputs in the order of `like`: by name if the user named both, else as they are."""
     names, own = like.input_names, record.input_names
     if not (isinstance(names, MadeUp) or isinstance(own, MadeUp) or names == own):
@@ -47,7 +47,7 @@ def _places(wanted: tuple[str, ...], columns: Any) -> list[int]:
     return [keys.index(name_key(name)) for name in wanted]
 
 
-def same_clock(one: "Record | Signals", other: "Record | Signals") -> bool:
+def same_clock(one: Record | Signals, other: Record | Signals) -> bool:
     """Whether the sample times agree: in seconds if both units are known, and else as numbers."""
     units = [SECONDS.get(name_key(each.time_unit).rstrip(".")) for each in (one, other)]
     scale = units[0] / units[1] if units[0] and units[1] else 1

@@ -54,7 +54,7 @@ def _probe(model: Model, theta: Array, signals: Signals) -> Array:
     return np.full(PROBED, np.nan)
 
 
-def save(sensor: "SoftSensor", path: Path) -> None:
+def save(sensor: SoftSensor, path: Path) -> None:
     refuse_size("the parameters", len(sensor.theta), "store theta itself", MOST_PARAMETERS)
     named = not isinstance(sensor.signals.input_names, MadeUp)
     entries = {name: getattr(sensor, name) for name in FIELDS} | sensor.uncertainty._asdict()

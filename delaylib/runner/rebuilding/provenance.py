@@ -70,7 +70,11 @@ def read_provenance(out: Path) -> dict[str, Any]:
         return {}
     with suppress(ValueError):
         found = json.loads(path.read_bytes())
-        if found and isinstance(found, dict) and all(map(_is_entry, found, found.values())):
+        if (
+            found
+            and isinstance(found, dict)
+            and all(map(_is_entry, found, found.values(), strict=True))
+        ):
             return dict(found)
     raise ValueError(
         f"{path} is damaged, or no rebuild wrote it; restore it, or choose another --out"

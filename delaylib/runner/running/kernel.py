@@ -56,7 +56,7 @@ def execute(job: Job, folder: str, fork: bool) -> Run:
         stack.callback(end_kernel, folder)
         try:
             error = ready.recv() if ready.poll(START_SECONDS) else "it did not answer"
-        except (EOFError, BrokenPipeError):
+        except EOFError, BrokenPipeError:
             process.join()
             error = f"it ended with status {process.exitcode}"
         if error:

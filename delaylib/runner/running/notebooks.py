@@ -61,7 +61,7 @@ def _source(value: Any) -> str:
 def _as_json(value: Any) -> Any:
     try:
         return json.loads(json.dumps(value, allow_nan=False))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return repr(value)
 
 

@@ -98,7 +98,7 @@ class Runner:
                 server.stdin.write(request)
                 server.stdin.flush()
                 run: Run = pickle.load(server.stdout)
-            except (EOFError, OSError, ValueError, pickle.UnpicklingError):
+            except EOFError, OSError, ValueError, pickle.UnpicklingError:
                 end_kernel(folder)
                 return failed(job, *self._stop(server))
         with self.lock:

@@ -87,7 +87,7 @@ def run_name(changes: Mapping[str, Any]) -> str:
 
 
 @contextmanager
-def locked(path: Path) -> Iterator["Folder"]:
+def locked(path: Path) -> Iterator[Folder]:
     """The folder, for one sweep at a time. The system frees the lock if that sweep is killed."""
     if (path / "results.csv").exists() and not (path / "sweep.json").exists():
         raise ValueError(f"{path} has a results.csv that no sweep wrote; use another folder")
@@ -157,7 +157,7 @@ class Folder:
         """What `store` wrote, and the path of the `notebook`; None if the run has not finished."""
         try:
             found = _load(self.path / "runs" / f"{name}.json")
-        except (FileNotFoundError, ValueError):
+        except FileNotFoundError, ValueError:
             return None
         if self.about.get("format") != 1:
             found["parameters"] = {key: decode(one) for key, one in found["parameters"].items()}

@@ -82,7 +82,7 @@ def _targets(line: ast.stmt) -> list[ast.Name]:
 def _literal(source: Any, otherwise: Any) -> Any:
     try:
         return ast.literal_eval(source)
-    except (ValueError, SyntaxError, TypeError):
+    except ValueError, SyntaxError, TypeError:
         return otherwise
 
 

@@ -25,7 +25,7 @@ def tabulate(runs: Iterable[Mapping[str, Any]]) -> pd.DataFrame:
         add(name, "_parameter", _column([run["parameters"].get(name) for run in runs]))
     columns["status"] = ["failed" if run["cause"] else "ok" for run in runs]
     # What a failed run reported before it failed must not pass for a result.
-    numbers = [{} if run["cause"] else run["numbers"] for run in runs]
+    numbers: list[dict[str, float]] = [{} if run["cause"] else run["numbers"] for run in runs]
     for name in dict.fromkeys(name for reported in numbers for name in reported):
         add(name, "_reported", [reported.get(name, np.nan) for reported in numbers])
     for name in ("cause", "notebook"):

@@ -48,7 +48,7 @@ def as_json(value: Any) -> str | None:
     """A text that is the same only for one value of one type; None if it cannot be stored."""
     try:
         return json.dumps(encode(value), allow_nan=False)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
 
 
