@@ -1,4 +1,4 @@
-# The versions of requirements.lock, on conda-forge.
+# Python from conda-forge, and the packages of requirements.lock, so that both ways to install give the same numbers.
 name: delaylib
 channels:
   - conda-forge
@@ -6,39 +6,6 @@ channels:
 dependencies:
   - python=3.15
   - pip
-  - beautifulsoup4=4.15.0
-  - control=0.10.2
-  - distributed=2027.1.0
-  - filelock=4.7.0
-  - hypothesis=6.179.0
-  - ipykernel=7.4.0
-  - jupyter_client=8.10.0
-  - ipywidgets=8.1.9
-  - jupyterlab=4.7.0
-  - matplotlib-base=3.11.2
-  - mypy=2.5.0
-  - myst-nb=1.4.0
-  - nbclassic=1.3.3
-  - nbclient=0.11.0
-  - nbformat=5.11.1
-  - nbval=0.11.0
-  - numba=0.68.1
-  - numpy=2.5.5
-  - openpyxl=3.1.5
-  - pandas=3.1.2
-  - papermill=2.7.0
-  - psutil=7.2.2
-  - pytest=9.2.0
-  - pytest-xdist=3.9.0
-  - python-fastjsonschema=2.23.0
-  - pyyaml=6.0.5
-  - pyzmq=27.3.0
-  - rich=15.0.0
-  - ruff=0.17.8
-  - scipy=1.18.1
-  - sphinx=9.2.0
-  - sphinx-book-theme=1.4.0
-  - threadpoolctl=3.8.0
-  - typer=0.37.1
   - pip:
+      - --requirement requirements.lock
       - --editable .

@@ -1,4 +1,4 @@
-"""The command line. Each command imports the heavy parts that it needs, so that --help is quick."""
+"""The command line. The heavy parts are imported lazily, so that --help is quick."""
 
 import atexit
 import codecs
@@ -7,19 +7,23 @@ import io
 import json
 import sys
 import warnings
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from inspect import Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 from typer import Argument, Option
-from typer.core import TyperCommand
+from typer.core import TyperCommand, TyperGroup
 
 import delaylib as dl
 from delaylib.checks import InputError
 from delaylib.disk import refuse_target
+lazy from delaylib.compendium import own_data
+lazy from delaylib.plant import commands
+lazy from delaylib.plant.display import page, summary
+lazy from delaylib.runner.rebuilding import reproduce as rebuilding
+lazy from delaylib.runner.sweeping.sweep import parse_grid
 
 # An escape among digits would be misread: 0–3 as 0\u20133.
 _IN_ASCII = str.maketrans({"±": "+/-", "–": "-", "−": "-", "…": "...", "θ": "theta", "σ": "sigma"})
@@ -30,7 +34,21 @@ def _spell(error: Any) -> tuple[str, int]:
     return text.encode("ascii", "backslashreplace").decode(), error.end
 
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
+class _Commands(TyperGroup):
+    """Ends any command that meets bad input, or a bad file, with a message and no traceback."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "the fit has not converged")  # the output says so
+                return super().invoke(ctx)
+        except (ValueError, OSError) as error:
+            message = error.for_command() if isinstance(error, InputError) else error
+            print(f"error: {message}", file=sys.stderr)
+            raise typer.Exit(1) from None
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, rich_markup_mode=None)
 
 
 @app.callback()
@@ -72,16 +90,6 @@ def _sharing(*groups: Callable[..., Any]) -> Callable[[Any], Any]:
     return register
 
 
-@contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, OSError) as error:
-        message = error.for_command() if isinstance(error, InputError) else error
-        print(f"error: {message}", file=sys.stderr)
-        raise typer.Exit(1) from None
-
-
 @app.command()
 def reproduce(
     notebooks: Annotated[
@@ -95,10 +103,7 @@ def reproduce(
     ] = "png",
 ) -> None:
     """Execute the notebooks and rebuild every figure, table and claim."""
-    from delaylib.runner.rebuilding.reproduce import reproduce
-
-    with _plain_errors():
-        rebuilt = reproduce(notebooks or (), out, pdf=format == "pdf")
+    rebuilt = rebuilding.reproduce(notebooks or (), out, pdf=format == "pdf")
     print(f"Rebuilt {rebuilt.figures} figures and {rebuilt.tables} tables in {rebuilt.out}.")
     if rebuilt.moved:
         print("These differ from the published numbers:", *rebuilt.moved, sep="\n  ")
@@ -137,16 +142,14 @@ def _to_fit(
     **reading: Any,
 ) -> dict[str, Any]:
     """The arguments of `dl.fit`, from the options that `fit` and `backtest` share."""
-    from delaylib.compendium import own_data
-    from delaylib.plant.commands import given, split_off
-
     files = reading.pop("files")
     if report:  # before a fit that may take long
         refuse_target("the report", report, (".html", ".htm"), *files)
     model = own_data.model_from(order, dead_time, denominator)
     columns = [*inputs, *(setpoint or ())]
-    record = dl.read_record(*files, inputs=columns, output=output, time=time, **given(reading))
-    record, setpoints = split_off(record, len(inputs))
+    reading = commands.given(reading)
+    record = dl.read_record(*files, inputs=columns, output=output, time=time, **reading)
+    record, setpoints = commands.split_off(record, len(inputs))
     options = {"max_delay": max_delay, "delays": delays, "noise": noise, "iterations": iterations}
     return {"record": record, "model": model, "setpoints": setpoints, **options}
 
@@ -158,22 +161,16 @@ def fit(
     **shared: Any,
 ) -> None:
     """Fit a model to your own data."""
-    from delaylib.plant.display.summary import summarise_fit
-
     atexit.register(gc.freeze)  # collecting Numba's objects at the exit would add a tenth
-    with _plain_errors(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the fit has not converged")  # the output says so
-        if save:
-            refuse_target("the model", save, (".json",), *shared["files"])
-        result = dl.fit(**_to_fit(**shared))
-        print(json.dumps(result.to_dict()) if as_json else summarise_fit(result, command=True))
-        _print_notes(result.records[0].notes if as_json else ())
-        if save:
-            result.save(save)
-        if report := shared["report"]:
-            from delaylib.plant.display.page import write_report
-
-            write_report(report, f"{shared['output']}, from {shared['files'][0].name}", result)
+    if save:
+        refuse_target("the model", save, (".json",), *shared["files"])
+    result = dl.fit(**_to_fit(**shared))
+    print(json.dumps(result.to_dict()) if as_json else summary.summarise_fit(result, command=True))
+    _print_notes(result.records[0].notes if as_json else ())
+    if save:
+        result.save(save)
+    if report := shared["report"]:
+        page.write_report(report, f"{shared['output']}, from {shared['files'][0].name}", result)
 
 
 @_sharing(_to_fit, _Reading)
@@ -181,16 +178,11 @@ def backtest(
     split: Annotated[float, Option(help="The share of the outputs to fit on.")] = 0.5, **shared: Any
 ) -> None:
     """Fit on the first part, replay the rest, and compare with simpler estimates."""
-    from delaylib.plant.display.page import write_backtest
-    from delaylib.plant.display.summary import warnings_of
-
-    with _plain_errors(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "the fit has not converged")  # a note says so
-        test = dl.backtest(split=split, **_to_fit(**shared))
-        print(test.summary())
-        _print_notes(warnings_of(test.fit, command=True))
-        if report := shared["report"]:
-            write_backtest(report, f"{shared['output']}, from {shared['files'][0].name}", test)
+    test = dl.backtest(split=split, **_to_fit(**shared))
+    print(test.summary())
+    _print_notes(summary.warnings_of(test.fit, command=True))
+    if report := shared["report"]:
+        page.write_backtest(report, f"{shared['output']}, from {shared['files'][0].name}", test)
 
 
 def _print_notes(notes: Iterable[str]) -> None:
@@ -211,11 +203,8 @@ def predict(
     **shared: Any,
 ) -> None:
     """Estimate the quantity at every sample, corrected by any outputs in the files."""
-    from delaylib.plant.commands import predict
-
-    with _plain_errors():
-        refuse_target("the result", out, (".csv",), model, *shared["files"])
-        now, notes = predict(model, out=out, inputs=inputs, output=output, time=time, **shared)
+    refuse_target("the result", out, (".csv",), model, *shared["files"])
+    now, notes = commands.predict(model, out=out, inputs=inputs, output=output, time=time, **shared)
     _print_notes(notes)
     used = f"{now.accepted.sum():,} outputs used and {(~now.accepted).sum():,} set aside"
     print(f"{len(now.value):,} estimates, with {used}: {out}")
@@ -234,11 +223,8 @@ def sweep(
     timeout: Annotated[float, Option(help="Seconds that one run may take.")] = 3600,
 ) -> None:
     """Execute a notebook for every combination of values. Repeat the command to resume."""
-    from delaylib.runner.sweeping.sweep import parse_grid, sweep
-
-    with _plain_errors():
-        options: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "timeout": timeout}
-        table = sweep(notebook, parse_grid(notebook, values), out, table_only=table_only, **options)
+    options: dict[str, Any] = {"jobs": jobs, "scheduler": scheduler, "timeout": timeout}
+    table = dl.sweep(notebook, parse_grid(notebook, values), out, table_only=table_only, **options)
     failed = table[table.status == "failed"]
     print(f"{len(table) - len(failed)} ok, {len(failed)} failed: {out / 'results.csv'}")
     for cause, name in failed[["cause", "notebook"]][:5].itertuples(index=False):

@@ -1,7 +1,7 @@
 """Writing that never costs the user a file."""
 
 import os
-import uuid
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,14 +30,11 @@ def write_whole(path: Path, text: str) -> None:
 
 def refuse_unwritable(folder: Path) -> None:
     """Raise now what writing there would raise after the work. Only trying tells on all systems."""
-    probe = folder / f".{uuid.uuid4().hex}.probe"
     try:
-        probe.write_bytes(b"0")
+        with tempfile.TemporaryFile(dir=folder) as probe:
+            probe.write(b"0")
     except OSError as error:
         raise OSError(error.errno, f"cannot write in {folder}: {error.strerror}") from None
-    finally:
-        if os.path.exists(probe):  # on a read-only disk, even deleting nothing is an error
-            probe.unlink()
 
 
 def refuse_target(

@@ -1,14 +1,12 @@
 """Compiling inner loops with numba. Import this only from modules that load on first use."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 from numba import njit
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def compiled(**options: Any) -> Callable[[Function], Function]:
+def compiled[Function: Callable[..., Any]](**options: Any) -> Callable[[Function], Function]:
     """numba's `njit`, which keeps the machine code on disk if it finds a folder to write in."""
 
     def decorate(function: Function) -> Any:

@@ -18,18 +18,17 @@ from delaylib.cli import app
 ROOT = Path(__file__).parents[1]
 
 
-def test_conda_and_pip_pin_the_same_versions_of_what_pyproject_asks():
+def test_conda_and_pip_install_one_lock_that_holds_what_pyproject_asks():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["project"]
     extras = [lines for name, lines in project["optional-dependencies"].items() if name != "bench"]
     wanted = [Requirement(line) for lines in (project["dependencies"], *extras) for line in lines]
     locked = dict(
         re.findall(r"^(\S+)==(\S+)", (ROOT / "requirements.lock").read_text("utf-8"), re.M)
     )
-    entries = yaml.safe_load((ROOT / "environment.yml").read_text("utf-8"))["dependencies"]
-    pins = [entry.split("=") for entry in entries if isinstance(entry, str) and "=" in entry]
-    conda = {re.sub("^python-|-base$", "", name).replace("_", "-"): pin for name, pin in pins}
-    assert conda.pop("python") in Requirement("python" + project["requires-python"]).specifier
-    assert conda == {need.name: locked[need.name] for need in wanted}
+    python, _, pip = yaml.safe_load((ROOT / "environment.yml").read_text("utf-8"))["dependencies"]
+    version = (ROOT / ".python-version").read_text("utf-8").strip()
+    assert (python, project["requires-python"]) == (f"python={version}", f">={version}")
+    assert "--requirement requirements.lock" in pip["pip"]
     assert all(locked[need.name] in need.specifier for need in wanted)
 
 

@@ -11,6 +11,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from delaylib.checks import Array
+lazy from delaylib.multirate.chain import forward_backward
 
 STEPS = (-2, -1, 0, 1)  # samples by which a Markov delay may change from one output to the next
 
@@ -189,8 +190,6 @@ def _densities(evidence: LogDensities) -> tuple[Array, Array, Array, Array]:
 
 
 def _along_chain(delays: DelayDistribution, evidence: LogDensities) -> Posterior:
-    from delaylib.multirate.chain import forward_backward
-
     fresh, outlier, links, peak = _densities(evidence)
     chain = delays.probabilities, delays.transition, evidence.first
     good, bad, moves, total = forward_backward(*chain, fresh, outlier, links)

@@ -8,6 +8,7 @@ import scipy
 
 from delaylib.checks import Array, whole
 from delaylib.multirate.models import Response
+lazy from delaylib.multirate.recursion import recurse
 
 LONG = 500  # taps, beyond which a convolution is quicker by FFTs
 
@@ -16,8 +17,6 @@ def settle(f: Array, drive: Array, before: float | None = None) -> Array:
     """drive / F, as if the drive had always stood at `before`, or else at its first value."""
     if len(f) == 1:
         return drive
-    from delaylib.multirate.recursion import recurse
-
     recurse(f, drive, drive[0] if before is None else before, z := np.empty(len(drive)))
     return z
 

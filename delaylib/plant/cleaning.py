@@ -1,7 +1,5 @@
 """Outputs that say nothing of the plant: those of a shutdown, and those that were interpolated."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """A fit's one-step predictions beside simpler ones. It imports neither `fit` nor its result."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,11 +7,13 @@ from html import escape
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+lazy import pandas as pd
 
 from delaylib.checks import Array, InputError
 from delaylib.multirate.output_error import settle
 from delaylib.plant.sensor.nowcast import _padded
 from delaylib.plant.tuning import FEWEST_HELD_BACK
+lazy from delaylib.plant.display import plots
 
 if TYPE_CHECKING:
     from delaylib.multirate.record import Record
@@ -79,8 +79,6 @@ class Backtest:
         Its rows are "nowcast"; "simulation", from the inputs alone and averaged over the delays;
         "bias update", the simulation plus its last residual; and "last value".
         """
-        import pandas as pd
-
         return pd.DataFrame({"rmse": self.rmse, "coverage": {"nowcast": self.coverage}})
 
     def _conclusion(self) -> Iterator[str]:
@@ -127,7 +125,6 @@ class Backtest:
         -------
         matplotlib.figure.Figure
         """
-        from delaylib.plant.display import plots
 
         def draw(axes: Any) -> None:
             (series, bars), record = axes, self.nowcast.record

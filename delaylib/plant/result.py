@@ -24,6 +24,7 @@ from delaylib.plant.sensor.export import plain
 from delaylib.plant.sensor.sensor import SoftSensor
 from delaylib.plant.sensor.signals import Signals
 from delaylib.threads import one_thread
+lazy from delaylib.plant.display import figure, plots
 
 PLAIN = (
     *("model", "theta", "offset", "noise_std", "noise_correlation", "log_likelihood", "converged"),
@@ -258,8 +259,6 @@ class Fit(SoftSensor):
         -------
         matplotlib.figure.Figure
         """
-        from delaylib.plant.display import figure, plots
-
         return plots.drawn(
             lambda axes: figure.draw(self, axes), axes, rows=3, columns=2, height=2.5
         )

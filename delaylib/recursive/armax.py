@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 
 from delaylib.checks import Array, finite
 from delaylib.recursive.signals import beside, rows
+lazy from delaylib.recursive import kernels
 
 
 def _matrices(name: str, values: ArrayLike) -> Array:
@@ -98,8 +99,6 @@ class ARMAX:
         ValueError
             If a shape does not fit, a value is not finite, or the output overflows.
         """
-        from delaylib.recursive import kernels
-
         w = rows("w", w)
         u = beside("u", u, len(self.B), "w", w)
         for name, signal, width in ("w", w, self.outputs), ("u", u, self.inputs):

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from delaylib.checks import Array, whole
 from delaylib.recursive.signals import beside, checkpoints, refuse_overflow, rows
+lazy from delaylib.recursive import kernels
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,8 +68,6 @@ def _run(
     keep_residuals: bool,
     root: Array | None,
 ) -> Run:
-    from delaylib.recursive import kernels
-
     length, outputs = y.shape
     shape = d, outputs
     theta = np.zeros(shape) if theta0 is None else rows("theta0", theta0)
@@ -215,8 +214,6 @@ def regressors(
     >>> dl.regressors(y=[1, 2], u=[10, 20], w=None, orders=(2, 1, 0)).tolist()
     [[1.0, 0.0, 10.0], [2.0, 1.0, 20.0]]
     """
-    from delaylib.recursive import kernels
-
     y, u, orders, d = _problem(y, u, orders)
     w = beside("w", w, orders[2], "y", y)
     if w.size and w.shape != y.shape:

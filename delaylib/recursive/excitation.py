@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from delaylib.checks import Array, whole
 from delaylib.recursive.signals import checkpoints, refuse_overflow, rows
+lazy from delaylib.recursive import kernels
 
 CHUNK = 2**17  # matrix entries that the bound works on at once
 
@@ -142,8 +143,6 @@ def excitation(phi: ArrayLike, start: int = 1) -> Excitation:
     >>> dl.excitation([[1, 0]] * 9).transition.round(6).tolist()
     [[0.1, 0.0], [0.0, 1.0]]
     """
-    from delaylib.recursive import kernels
-
     phi = rows("phi", phi)
     start = whole("start", start, least=1)
     if start > len(phi):

@@ -3,7 +3,6 @@
 import errno
 import subprocess
 import sys
-from pathlib import Path
 
 import nbformat
 import pytest
@@ -100,12 +99,12 @@ gain = os.path.exists("absent")
 
 @pytest.mark.parametrize("code", [errno.EROFS, errno.ENOSPC])
 def test_90_a_folder_that_refuses_is_named_before_any_work(bench, monkeypatch, code):
-    """The seam is `Path.write_bytes`."""
+    """The seam is `tempfile.TemporaryFile`."""
 
-    def refuse(path, _):
+    def refuse(dir):
         raise OSError(code, "the cause")
 
-    monkeypatch.setattr(Path, "write_bytes", refuse)
+    monkeypatch.setattr("tempfile.TemporaryFile", refuse)
     with pytest.raises(OSError, match=r"cannot write in .*runs: the cause"):
         bench.sweep({"seed": [1]})
     assert not list(bench.out.glob("runs/*"))

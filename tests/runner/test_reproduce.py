@@ -1,5 +1,6 @@
 import json
 import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -277,15 +278,15 @@ def test_a_rebuild_does_not_depend_on_the_locale(compendium):
 
 @pytest.mark.parametrize("folder", [".", "figures", "data/results", "notebooks"])
 def test_90_a_read_only_folder_is_refused_at_once(out, monkeypatch, folder):
-    """The seam is `Path.write_bytes`, since permissions do not bind an administrator."""
-    write = Path.write_bytes
+    """The seam is `tempfile.TemporaryFile`, since permissions do not bind an administrator."""
+    create = tempfile.TemporaryFile
 
-    def refuse(path, content):
-        if path.parent == out / folder:
+    def refuse(dir):
+        if dir == out / folder:
             raise PermissionError(13, "Permission denied")
-        return write(path, content)
+        return create(dir=dir)
 
-    monkeypatch.setattr(Path, "write_bytes", refuse)
+    monkeypatch.setattr(tempfile, "TemporaryFile", refuse)
     monkeypatch.setattr(rebuilding.pool, "local", lambda: pytest.fail("a notebook ran"))
     with pytest.raises(PermissionError, match="cannot write in"):
         rebuilding.reproduce(out=out)

@@ -9,6 +9,7 @@ from delaylib.plant import tuning
 from delaylib.plant.search.candidate import Candidate
 from delaylib.plant.search.moves import stay
 from delaylib.plant.search.problem import STATE
+lazy from delaylib.plant.display import plots
 
 
 class Validation(NamedTuple):
@@ -58,8 +59,6 @@ class Validation(NamedTuple):
         -------
         matplotlib.figure.Figure
         """
-        from delaylib.plant.display import plots
-
         return plots.drawn(lambda axes: plots.simulation(axes, self, output), axes, columns=2)
 
 

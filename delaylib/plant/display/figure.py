@@ -1,7 +1,5 @@
 """The diagnostic figure of a fit."""
 
-from __future__ import annotations
-
 import textwrap
 from typing import TYPE_CHECKING, Any
 

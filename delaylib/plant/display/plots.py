@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import ConciseDateFormatter
 from matplotlib.ticker import MaxNLocator
+lazy from matplotlib import pyplot
 
 from delaylib.plotting import COLOURS, REFERENCE, band, canvas
 
@@ -16,8 +17,6 @@ MOST_POINTS = 3000  # in one scatter plot
 def drawn(draw: Callable[[Any], object], axes: Any, **layout: Any) -> Any:
     """The figure of `draw(axes)`; with no axes given, a new one in pyplot's care."""
     if axes is None:
-        from matplotlib import pyplot
-
         with canvas(new=pyplot.figure, **layout) as (_, axes):
             return drawn(draw, axes)
     draw(axes)

@@ -1,7 +1,5 @@
 """The answer: each input's gain, dead time and time constant, and then any check that failed."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from html import escape

@@ -11,6 +11,7 @@ from delaylib.checks import Array, InputError
 from delaylib.multirate.grid import Grid, Joined
 from delaylib.plant import tuning
 from delaylib.plant.regression.bridges import bridged
+lazy from delaylib.multirate.recursion import recurse
 
 PERCENTILES = 10, 25, 50, 75, 90
 Window = tuple[int, int, int]  # an input, and the first and last lag at which it is needed
@@ -130,8 +131,6 @@ class Data:
 
     def filtered(self, column: int, f: Array) -> Array:
         """An input through 1/F, record by record."""
-        from delaylib.multirate.recursion import recurse
-
         u = self.inputs[column]
         z, start = np.empty(len(u)), 0
         for span, before in zip(self.spans, self.before[column].tolist(), strict=True):

@@ -1,7 +1,5 @@
 """How far a simulation may be off: through θ, and through inputs that are not known."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

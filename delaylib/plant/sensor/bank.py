@@ -1,7 +1,5 @@
 """The bank of Kalman filters that corrects a fitted model: their regressors and their priors."""
 
-from __future__ import annotations
-
 import math
 from itertools import product
 from typing import TYPE_CHECKING

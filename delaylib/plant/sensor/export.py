@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import scipy
+lazy import control
 
 from delaylib.checks import Array
 from delaylib.multirate.per_input import Transfer
@@ -43,8 +44,6 @@ def _state_space(b: Array, f: Array) -> tuple[Array, Array, Array, Array]:
 
 
 def to_control(system: Any, inputs: tuple[str, ...], output: str) -> Any:
-    import control
-
     # python-control keeps the dot for joining a system's name to a signal's.
     names = {
         "inputs": [name.replace(".", "_") for name in inputs],

@@ -1,12 +1,11 @@
 """The quantity now: the simulation, corrected by a bank of Kalman filters."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import scipy
+lazy import pandas as pd
 
 from delaylib.checks import Array
 from delaylib.multirate.delays import LogDensities
@@ -18,6 +17,8 @@ from delaylib.plant.sensor.bands import through_inputs, through_theta
 from delaylib.plant.sensor.signals import last_known
 from delaylib.plant.sensor.status import FAULTS, input_faults
 from delaylib.plant.tuning import FEWEST_HELD_BACK
+lazy from delaylib.plant.display import plots
+lazy from delaylib.plant.sensor import bank, kalman
 
 if TYPE_CHECKING:
     from delaylib.plant.sensor.sensor import SoftSensor
@@ -78,8 +79,6 @@ class Nowcast:
         pandas.DataFrame
             `value`, `std` and `status`, indexed by the record's stamps, or else by sample.
         """
-        import pandas as pd
-
         stamps, names = self.record.stamps, self.record.time_names
         name = names[0] if len(names) == 1 else "time"
         index = (
@@ -101,8 +100,6 @@ class Nowcast:
         -------
         matplotlib.figure.Figure
         """
-        from delaylib.plant.display import plots
-
         frame, record = self.to_frame(), self.record
         return plots.drawn(
             lambda ax: plots.nowcast(ax, frame, record.times, record.y, self.name), ax
@@ -115,8 +112,6 @@ class Nowcast:
 
 def nowcast(sensor: SoftSensor, record: Record) -> Nowcast:
     """Run the bank of filters over a record that is already matched with the sensor."""
-    from delaylib.plant.sensor import bank, kalman
-
     signals, lead, y, times = (
         sensor.signals,
         len(sensor.jitter.probabilities),

@@ -9,6 +9,8 @@ import numpy as np
 from delaylib.checks import Array, InputError
 from delaylib.multirate.grid import Usual
 from delaylib.multirate.record import MadeUp, Record, name_key
+lazy from delaylib.plant.files.read import read_record
+lazy from delaylib.plant.files.table import is_timed
 
 SAME_CLOCK = 1e-3  # the relative difference between two sample times that are one
 SECONDS = dict.fromkeys(("s", "sec", "secs", "second", "seconds"), 1)
@@ -58,9 +60,6 @@ def _read(
     frame: Any, inputs: Sequence[str], output: str | None, time: Sequence[str], **options: Any
 ) -> Record:
     """As the same table is read from a file, with those of the time columns that it has."""
-    from delaylib.plant.files.read import read_record
-    from delaylib.plant.files.table import is_timed
-
     keys = [name_key(str(label)) for label in (*frame, *frame.index.names)]
     time = [name for name in time if name_key(name) in keys]
     if not (time or is_timed(frame)):

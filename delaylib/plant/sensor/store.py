@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+lazy import fastjsonschema
 
 from delaylib.checks import Array, InputError, finite
 from delaylib.disk import write_whole
@@ -84,8 +85,6 @@ def _reading(path: Path) -> Iterator[None]:
 
 @cache
 def _validator() -> Any:
-    import fastjsonschema
-
     schema = Path(__file__).with_name("model.schema.json").read_text("utf-8")
     return fastjsonschema.compile(json.loads(schema))
 

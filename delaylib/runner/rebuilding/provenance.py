@@ -10,6 +10,7 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
@@ -70,12 +71,8 @@ def read_provenance(out: Path) -> dict[str, Any]:
         return {}
     with suppress(ValueError):
         found = json.loads(path.read_bytes())
-        if (
-            found
-            and isinstance(found, dict)
-            and all(map(_is_entry, found, found.values(), strict=True))
-        ):
-            return dict(found)
+        if found and isinstance(found, dict) and all(starmap(_is_entry, found.items())):
+            return found
     raise ValueError(
         f"{path} is damaged, or no rebuild wrote it; restore it, or choose another --out"
     )

@@ -6,16 +6,15 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from functools import partial
-from itertools import islice
-from typing import NamedTuple, TypeVar
+from itertools import count, islice
+from typing import NamedTuple
 
 from rich import progress
 from rich.console import Console
+lazy from IPython.display import display
 
 from delaylib.runner.running.fingerprints import NUMERICAL, Fingerprints, differing, installed
 from delaylib.runner.running.runner import CORES, Job, Run, Runner, failed
-
-Key = TypeVar("Key")
 
 
 class Pool(NamedTuple):
@@ -26,7 +25,7 @@ class Pool(NamedTuple):
     width: int  # jobs in flight; bounded, so that memory does not grow with the sweep
     run_errors: tuple[type[Exception], ...] = ()  # errors that fail one run, and not all
 
-    def run(self, jobs: Iterable[tuple[Key, Job]]) -> Iterator[tuple[Key, Run]]:
+    def run[Key](self, jobs: Iterable[tuple[Key, Job]]) -> Iterator[tuple[Key, Run]]:
         """Each job's key and run, as they finish."""
         waiting = iter(jobs)
         running: dict[Future[Run], tuple[Key, Job]] = {}
@@ -99,20 +98,14 @@ def progress_bar(total: int, done: int = 0, shown: bool = True) -> Iterator[Call
 
 
 def _notebook_bar(total: int, done: int) -> Iterator[Callable[[str], None]]:
-    from IPython.display import display
-
-    def bar(count: int, label: str = "") -> dict[str, str]:
-        text = f"{count}/{total} {label}".strip()
-        drawn = f'<progress value="{count}" max="{total}"></progress> {html.escape(text)}'
+    def bar(ended: int, label: str = "") -> dict[str, str]:
+        text = f"{ended}/{total} {label}".strip()
+        drawn = f'<progress value="{ended}" max="{total}"></progress> {html.escape(text)}'
         return {"text/plain": text, "text/html": drawn}
-
-    def advance(label: str) -> None:
-        nonlocal done
-        done += 1
-        handle.update(bar(done, label), raw=True)
 
     # nbval ignores updates, and compares the first state with the stored last: so they are equal.
     handle = display(bar(total), raw=True, display_id=True)
     handle.update(bar(done), raw=True)
-    yield advance
+    counts = count(done + 1)
+    yield lambda label: handle.update(bar(next(counts), label), raw=True)
     handle.update(bar(total), raw=True)

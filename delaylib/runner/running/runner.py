@@ -16,7 +16,7 @@ from typing import IO, Any, NamedTuple, NoReturn
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1"
 )
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+CORES = os.process_cpu_count() or 1
 START_SECONDS = 120  # for a kernel to start; ample even on a cold disk and a busy machine
 # Bytes. A socket's path is limited to about 100, of which the run's folder and file take up to 30.
 LONGEST_TEMPORARY_PATH = 70

@@ -12,11 +12,10 @@ import io
 import multiprocessing
 import os
 import pickle
-import queue
 import re
 import sys
-import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import IO, Any
@@ -28,25 +27,25 @@ from delaylib.runner.running.runner import Job, Run
 WARM = sys.platform == "linux" and not os.environ.get("DELAYLIB_COLD_KERNELS")
 # A user's own module may do anything on import, so only these are loaded ahead.
 IMPORTS = re.compile(r'"(?:from|import) ((?:delaylib|matplotlib|numpy|pandas|scipy)[\w.]*)')
-# What a kernel loads only as it starts.
-LATE_IMPORTS = (
-    "ipykernel.debugger",
-    "IPython.core.completerlib",
-    "IPython.core.debugger",
-    "IPython.core.oinspect",
-)
 LONGEST_WAIT = 2e6  # seconds; `wait` overflows a little above this
 
 
-def serve(jobs: IO[bytes], replies: IO[bytes]) -> None:
+def serve(jobs: io.BufferedReader, replies: IO[bytes]) -> None:
     """Answer each job with its run, until the input closes."""
-    requests: queue.SimpleQueue[tuple[Job, str]] = queue.SimpleQueue()
-    if not WARM:  # a thread would not be safe to fork
-        threading.Thread(target=_listen, args=(jobs, requests), daemon=True).start()
-    while True:
-        job, folder = pickle.load(jobs) if WARM else requests.get()
+
+    def answer(job: Job, folder: str) -> None:
         pickle.dump(_forked(job, folder, jobs, replies) if WARM else _execute(job, folder), replies)
         replies.flush()
+
+    folder, background = None, ThreadPoolExecutor(1)
+    while jobs.peek(1):
+        job, folder = pickle.load(jobs)
+        if WARM:  # a process with threads would not be safe to fork
+            answer(job, folder)
+        else:  # this thread goes on reading, and so notices if the input closes during the run
+            background.submit(answer, job, folder)
+    if folder:
+        runner.abandon(folder)
 
 
 def _execute(job: Job, folder: str) -> Run:
@@ -54,22 +53,8 @@ def _execute(job: Job, folder: str) -> Run:
         from delaylib.runner.running import kernel  # here, so that a broken install is a cause too
 
         return kernel.execute(job, folder, WARM)
-    except Exception:
+    except BaseException:  # nothing else would answer the caller
         return runner.failed(job, "it could not be run", traceback.format_exc())
-
-
-def _listen(jobs: IO[bytes], requests: queue.SimpleQueue[tuple[Job, str]]) -> None:
-    """Read the input in a thread, so as to notice that it closes while a cold kernel works."""
-    folder = None
-    try:
-        while True:
-            job, folder = pickle.load(jobs)
-            requests.put((job, folder))
-    except Exception:
-        traceback.print_exc()  # the caller shows it, unless it closed the input itself
-    if folder:
-        runner.abandon(folder)
-    os._exit(1)
 
 
 def _forked(job: Job, folder: str, jobs: Any, replies: IO[bytes]) -> Run:
@@ -106,14 +91,18 @@ def _forked(job: Job, folder: str, jobs: Any, replies: IO[bytes]) -> Run:
 
 def _warm_up() -> None:
     """Pay once for what a kernel's start, and its first iteration, table and figure cost."""
+    # A kernel loads the first four only as it starts.
+    import ipykernel.debugger  # noqa: F401
+    import IPython.core.completerlib
+    import IPython.core.debugger
+    import IPython.core.oinspect  # noqa: F401
     import nbformat
     import pandas as pd
 
     import delaylib as dl
     from delaylib import plotting
+    from delaylib.runner.running import kernel  # noqa: F401
 
-    for name in ("delaylib.runner.running.kernel", *LATE_IMPORTS):
-        importlib.import_module(name)
     dl.iterate(dl.EXAMPLE1.simulate(0).record, dl.EXAMPLE1.model, dl.EM(), 3, 0.1, iterations=1)
     nbformat.writes(nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()]))
     pd.set_option("display.max_columns", 20)  # as when pandas is imported in a notebook
@@ -134,6 +123,5 @@ if __name__ == "__main__":
         os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
     if WARM:
         _warm_up()
-    with suppress(EOFError, BrokenPipeError):
+    with suppress(BrokenPipeError):
         serve(*private)
-    os._exit(0)  # a plain exit would wait for the thread that reads the input

@@ -30,6 +30,8 @@ INSTALLATION = re.compile(
 )
 # Modules that reach the file system on behalf of whoever called them.
 FILE_MODULES = {"os", "genericpath", "pathlib", "glob", "importlib"}
+# These list a folder only to search it, so other names there make no difference.
+SEARCHERS = {"glob", "importlib._bootstrap_external"}
 
 
 class Watch:
@@ -40,13 +42,6 @@ class Watch:
         self.folder, self.log = folder, Path(folder, f"read-{os.getpid()}").open("ab")  # noqa: SIM115
         self.seen: dict[str, str | None] = {}
         self.created: set[str] = set(created)  # what the run made is no input to it
-        self._start()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """Unpickling starts a watch, in a worker that could not inherit this one."""
-        return Watch, (self.folder, list(self.created))
-
-    def _start(self) -> None:
         handlers: dict[str, Any] = {
             "open": self._open,
             "import": lambda name, library, *_: self._read(library),  # of a compiled module
@@ -58,7 +53,6 @@ class Watch:
             "os.scandir": self._list,
             "glob.glob/2": lambda pattern, _, root, __: self._match(root or ".", pattern),
             "pathlib.Path.glob": self._match,
-            "pathlib.Path.rglob": lambda root, pattern: self._match(root, f"**/{pattern}"),
         }
 
         def hook(event: str, arguments: tuple[Any, ...]) -> None:
@@ -86,6 +80,10 @@ class Watch:
         sys.meta_path.append(self)
         sys.addaudithook(hook)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Unpickling starts a watch, in a worker that could not inherit this one."""
+        return Watch, (self.folder, list(self.created))
+
     def find_spec(self, name: str, folders: Any = None, target: Any = None) -> None:
         """As the last finder, this is asked only about the imports that fail."""
         if _asked_by_user():
@@ -107,8 +105,7 @@ class Watch:
     def _connect(self, database: Any) -> None:
         """SQLite takes a path, or a URI such as file:plant.db?mode=ro."""
         name = os.fsdecode(database)
-        if uri := re.match(r"file:(?://[^/]*)?([^?#]*)", name):
-            name = url2pathname(uri[1])
+        name = url2pathname(name, require_scheme=True) if name.startswith("file:") else name
         self._read(name if os.path.isfile(name) else None)
 
     def _rename(self, source: Any, target: Any, *_: Any) -> None:
@@ -116,9 +113,7 @@ class Watch:
         self._wrote(target, whole=True)
 
     def _list(self, path: Any) -> None:
-        caller = sys._getframe(2)
-        searching = caller.f_code.co_name in ("_fill_cache", "_scandir")  # an import, or a glob
-        if not searching and caller.f_globals.get("__name__") != "glob" and _asked_by_user():
+        if sys._getframe(2).f_globals.get("__name__") not in SEARCHERS and _asked_by_user():
             self._read(path or ".")
 
     def _match(self, root: Any, pattern: Any) -> None:
