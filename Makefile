@@ -6,8 +6,9 @@ LAB_SETTINGS := .venv/share/jupyter/lab/settings
 
 .PHONY: all test lint lab lab-copy html bench sweeps
 
-all: $(READY)  ## execute the notebooks; rebuild figures/ and data/
+all: $(READY)  ## execute the notebooks; rebuild figures/, data/ and docs/replication.md
 	$(BIN)/delaylib reproduce
+	$(BIN)/python scripts/replication.py
 
 test: $(READY)  ## unit tests, and every notebook against its committed outputs
 	$(BIN)/pytest -n auto --dist loadscope --nbval --nbval-current-env \
