@@ -43,6 +43,8 @@ OTHER = {
     | {"directions": 1, "iterations": 8, "tolerance": 1e-3, "pole": -0.5},
     "13_changing_plant": ONE_RUN
     | {"length": 1000, "period": 5, "max_delay": 1, "noise_std": 0.3, "change": -0.4},
+    "14_choosing_an_algorithm": {"seed": 7, "noise_std": 0.4, "orders": [4, 20], "pole": 0.3},
+    "15_remark2i_conjecture": ONE_RUN | {"length": 2000, "noise_std": 0.2, "fade": 0.3},
 }
 
 
