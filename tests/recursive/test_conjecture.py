@@ -140,7 +140,7 @@ def test_lemma_3_bounds_the_gap_between_the_running_sums(run):
     assert np.all(np.abs(np.sqrt(run.r) - np.sqrt(run.r0)) <= np.sqrt(2 * earlier) + 1e-9)
 
 
-def test_theorem_b_a_large_start_is_unseen_until_its_direction_is_excited():
+def test_proposition_2_a_large_start_is_unseen_until_its_direction_is_excited():
     size, k, along = 1000.0, 5, 2  # the input is entry 2 of φ, and first moves in row 5
     offset = np.zeros(SYSTEM.theta.shape)
     offset[along] = b = np.array([0.6, 0.8])
@@ -152,7 +152,7 @@ def test_theorem_b_a_large_start_is_unseen_until_its_direction_is_excited():
     assert_allclose(left, size * (1 - alpha**2 / near.r[k]) * b)
 
 
-def test_theorem_c_the_error_along_a_column_of_the_ideal_product(run):
+def test_proposition_3_the_error_along_a_column_of_the_ideal_product(run):
     x = np.eye(len(SYSTEM.theta))[0]
     for n, (phi, phi0) in enumerate(zip(run.phi, run.phi0, strict=True)):
         h, share, delta = x @ phi0, phi0 @ phi0 / run.r0[n], phi - phi0
