@@ -6,7 +6,7 @@ import re
 import pandas as pd
 import pytest
 
-from delaylib.compendium import paths
+from delaylib.compendium import paths, report
 from delaylib.runner.outputs import collect
 from delaylib.runner.rebuilding.reproduce import moved, results
 from delaylib.runner.running import notebooks
@@ -42,10 +42,11 @@ def test_the_claims_are_those_in_the_notebooks_and_hold_no_seconds():
 def test_the_readmes_findings_are_those_in_the_data():
     readme = (paths.HOME / "README.md").read_text("utf-8")
     rows = re.findall(
-        r"^\| \[(Chen.+?), (.+?)\]\(notebooks/(\w+)\.ipynb\) \|(.+)\| (.+) \|$", readme, re.M
+        r"^\| (Chen.+?), (.+?) \|(.+)\| \[(.+)\]\(notebooks/(\w+)\.ipynb#(.+)\) \|$", readme, re.M
     )
     assert len(rows) >= 4
-    for paper, where, notebook, text, verdict in rows:
+    for paper, where, text, verdict, notebook, anchor in rows:
+        assert anchor == report.anchor(paper, where)
         matches = CLAIMS[
             (CLAIMS[["paper", "where", "verdict"]] == (paper, where, verdict)).all(axis=1)
         ]
