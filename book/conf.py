@@ -52,7 +52,7 @@ html_theme_options = {
 html_context = {"default_mode": "light"}  # as the figures are
 html_static_path = ["static"]
 html_css_files = ["book.css"]
-html_show_search_summary = False  # excerpts are fetched, which fails from a folder
+html_js_files = ["book.js"]
 html_show_copyright = False
 html_sourcelink_suffix = ""
 
@@ -72,9 +72,9 @@ mathjax2_config = {
 
 # The first pattern that a page matches gives its place in the menu.
 MENU = {
-    "": ["notebooks/00_*"],
-    "Late outputs": ["notebooks/0[1235]_*"],
-    "Weak inputs": ["notebooks/0[467]_*"],
+    "": ["notebooks/00_*", "docs/replication", "docs/glossary"],
+    "Late outputs": ["notebooks/0[1235]_*", "notebooks/14_*"],
+    "Weak inputs": ["notebooks/0[467]_*", "notebooks/15_*"],
     "Tools": ["notebooks/*"],
     "Manual": [
         "docs/running",
