@@ -9,8 +9,11 @@ from importlib.metadata import distribution
 from typing import get_type_hints
 
 from docutils import nodes
+from sphinx import addnodes
 
 import delaylib as dl
+from delaylib.compendium import report
+from delaylib.runner.outputs import collect
 
 project = html_title = "delaylib"
 author = "the delaylib authors"
@@ -163,6 +166,19 @@ def register_verdicts(app, doctree):
             known[anchor] = (raw.line, anchor, anchor)
 
 
+def index_verdicts(app, doctree):
+    """Let a search for "Table II" lead to the verdict on it."""
+    for claim in collect(read_cells(app, app.env.docname)).claims:
+        entry = (
+            "single",
+            claim["where"],
+            report.anchor(claim["paper"], claim["where"]),
+            "main",
+            None,
+        )
+        doctree.append(addnodes.index(entries=[entry]))
+
+
 def finish(app, error):
     if not error:
         shutil.copy(app.outdir / f"{root_doc}.html", app.outdir / "index.html")
@@ -175,4 +191,5 @@ def setup(app):
     app.connect("source-read", add_reference)
     app.connect("doctree-read", describe_figures)
     app.connect("doctree-read", register_verdicts)
+    app.connect("doctree-read", index_verdicts)
     app.connect("build-finished", finish)
