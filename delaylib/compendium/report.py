@@ -266,7 +266,8 @@ def sliders(draw: Callable[..., object], layout: dict[str, Any], **ranges: Any) 
         def redraw(**values: Any) -> None:
             with plotting.canvas(**layout) as (canvas, axes):
                 draw(axes, **values)
-                _show({"image/png": _png(canvas)}, width=round(96 * canvas.get_figwidth()))
+                size: dict[str, Any] = {"image/png": {"width": round(96 * canvas.get_figwidth())}}
+                _show({"image/png": _png(canvas)}, **size)
 
         redraw.__signature__ = inspect.signature(partial(draw, None))  # type: ignore[attr-defined]
         display(box := ipywidgets.interactive(redraw, **ranges))
@@ -415,8 +416,9 @@ def claim(
     row = {"paper": paper, "where": where, "claim": claim, "published": published}
     row |= {"recomputed": recomputed, "verdict": verdict, "evidence": evidence}
     how = "searched for a counterexample" if evidence == "searched" else evidence
-    text = (
-        f'<span id="{anchor(paper, where)}"></span>\n\n'
+    name = anchor(paper, where)
+    text = (  # JupyterLab removes an id, and follows its own attribute
+        f'<span id="{name}" data-jupyter-id="{name}"></span>\n\n'
         f"> **{where}: {verdict}** ({how}). {claim}\n>\n"
         f"> *Published:* {published}\n>\n> *Recomputed:* {recomputed}"
     )

@@ -1,5 +1,7 @@
 """A fit's one-step predictions beside simpler ones. It imports neither `fit` nor its result."""
 
+from __future__ import annotations  # so that help() works, although `Fit` cannot be imported
+
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

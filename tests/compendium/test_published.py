@@ -48,7 +48,7 @@ def test_the_readmes_findings_are_those_in_the_data():
     for paper, where, text, verdict, notebook, anchor in rows:
         assert anchor == report.anchor(paper, where)
         matches = CLAIMS[
-            (CLAIMS[["paper", "where", "verdict"]] == (paper, where, verdict)).all(axis=1)
+            (CLAIMS[["paper", "where", "verdict"]] == [paper, where, verdict]).all(axis=1)
         ]
         assert notebook in set(matches.notebook), (paper, where)
         numbers = r"\d+(?:\.\d+)?"

@@ -28,7 +28,9 @@ PACKED = {
 }
 AMBIGUOUS = dict.fromkeys(("%y%m%d", "%d%m%y", "%m%d%y", "%H%M%S", "%Y%m%d"), 1)
 AMBIGUOUS |= {"%y%m%d%H": 1, "%y%m%d%H%M": 1, "%y%m%d%H%M%S": 1, "%Y%m": 100}
-PERIODS = {rf"^{YEAR} ?M(\d\d?)$": r"\1-\2", rf"^(Q[1-4])[ -]?{YEAR}$": r"\2\1"}
+PERIODS = {rf"^{YEAR} ?M(\d\d?)$": r"\1-\2"} | {
+    rf"(?i)^(?:Q{q}[ -]?{YEAR}|{YEAR}[ -]?Q{q})$": rf"\1\2-{3 * q - 2:02}" for q in range(1, 5)
+}
 ELAPSED = r"\d{1,5} days?"  # as a workbook's [h]:mm is printed
 SERIAL_ZERO = pd.Timestamp("1899-12-30", tz="UTC")  # from which spreadsheets count days
 
@@ -144,7 +146,8 @@ def iso(stamps: pd.Series) -> tuple[pd.Series, bool] | None:
         if not all(ZONE.fullmatch(name.decode()) for name in set(parts["zone"][starts])):
             return None
         local = parts["date"].astype("M8[us]")
-        shifts = local[starts] - pd.to_datetime(text[starts], format="ISO8601", utc=True).values
+        universal = pd.to_datetime(text[starts], format="ISO8601", utc=True).tz_localize(None)
+        shifts = local[starts] - universal.to_numpy()
     except ValueError:
         return None
     return pd.Series(local - shifts.repeat(np.diff(starts, append=len(text))), stamps.index), True
@@ -199,15 +202,18 @@ def _unreadable(where: str, cause: str) -> InputError:
 
 def formatted(table: Table, stamps: pd.Series, form: str) -> tuple[pd.Series, bool] | None:
     """By the user's format. ISO 8601 stamps need none, so it may be meant for another file."""
+    # Python reads no day of the month without a year.
+    year, code = ("", "") if re.search("%[YyGcx]", form) else ("1900 ", "%Y ")
+    text = year + stamps.str.strip()
     try:
-        dates = pd.to_datetime(stamps.str.strip(), format=form, errors="coerce", utc=True)
+        dates = pd.to_datetime(text, format=code + form, errors="coerce", utc=True)
     except (ValueError, re.error) as error:
         raise InputError(f"is {form!r}", str(error), argument="time_format") from None
     if dates.isna().all() and stamps.str.fullmatch(r"\d{4}-\d\d-\d\d([T ]\d\d:.*)?").all():
         return None
     if dates.hasnans:
         raise _unreadable(table.quote(stamps, dates.isna().idxmax()), f"which is not {form!r}")
-    if not (re.search("%[YyGcx]", form) or _ordered(dates)):
+    if year and not _ordered(dates):
         where = table.quote(stamps, dates.diff().idxmin())
         raise ValueError(f"{where}, with no year to put the rows in order; write whole dates")
     return dates.dt.tz_localize(None), "%z" in form.lower()

@@ -10,6 +10,7 @@ import os
 import re
 import sys
 import sysconfig
+import zoneinfo
 from collections.abc import Iterable
 from multiprocessing import spawn
 from pathlib import Path
@@ -19,7 +20,7 @@ from urllib.request import url2pathname
 
 from delaylib.runner.running.fingerprints import ABSENT, LIBRARY, differing, fingerprint
 
-ROOTS = [str(LIBRARY), sysconfig.get_path("stdlib")]
+ROOTS = [str(LIBRARY), sysconfig.get_path("stdlib"), *zoneinfo.TZPATH]
 ROOTS += [os.path.join(sys.prefix, name) for name in ("lib", "share")]
 ROOTS += ["/proc", "/sys", "/etc", "/usr/lib", "/usr/share", "/System"]
 INSTALLATION = re.compile(
