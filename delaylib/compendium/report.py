@@ -418,8 +418,8 @@ def claim(
     how = "searched for a counterexample" if evidence == "searched" else evidence
     name = anchor(paper, where)
     text = (  # JupyterLab removes an id, and follows its own attribute
-        f'<span id="{name}" data-jupyter-id="{name}"></span>\n\n'
-        f"> **{where}: {verdict}** ({how}). {claim}\n>\n"
+        f'> <span id="{name}" data-jupyter-id="{name}">**{where}: {verdict}** ({how}). {claim}'
+        "</span>\n>\n"
         f"> *Published:* {published}\n>\n> *Recomputed:* {recomputed}"
     )
     _show({"text/markdown": text}, {"claim": row})
