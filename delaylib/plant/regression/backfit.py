@@ -28,13 +28,13 @@ def ignoring_jitter(data: Data, correlation: float = 0.0, delay: int = 0) -> Reg
     return Regression(data, data.times - delay, 1.0 - data.suspect, correlation, data.spread)
 
 
-def sweep(
+def visit(
     regression: Regression,
     blocks: tuple[Block, ...],
     families: tuple[Family, ...],
     order: Iterable[int] = (),
 ) -> Selection:
-    """Visit each input once, then optimise all the poles together and learn the noise."""
+    """Choose each input's block once, then optimise all the poles together."""
     chosen, proposals = {block.column: block for block in blocks}, {}
     # The poles of the other inputs give way too, or similar inputs would take many sweeps.
     held = dict(
@@ -58,7 +58,18 @@ def sweep(
                 rest.linearised(best.blocks[0], best.weights[0]),
             )
             regression = replace(regression, std=math.sqrt(best.variance))
-    blocks = regression.optimise(regression.fit(*map(chosen.__getitem__, sorted(chosen)))).blocks
+    best = regression.optimise(regression.fit(*map(chosen.__getitem__, sorted(chosen))))
+    return Selection(best.score, best.blocks, regression, proposals)
+
+
+def sweep(
+    start: Regression,
+    blocks: tuple[Block, ...],
+    families: tuple[Family, ...],
+    order: Iterable[int] = (),
+) -> Selection:
+    """Visit each input, and then learn the noise."""
+    _, blocks, regression, proposals = visit(start, blocks, families, order)
     regression = _learn_noise(regression, blocks)
     final = regression.fit(*blocks)
     return Selection(final.score, blocks, replace(regression, std=final.variance**0.5), proposals)

@@ -8,7 +8,7 @@ import numpy as np
 
 from delaylib.multirate.delays import Independent, Markov, Uniform
 from delaylib.plant import tuning
-from delaylib.plant.regression.backfit import sweep
+from delaylib.plant.regression.backfit import visit
 from delaylib.plant.regression.data import Data
 from delaylib.plant.regression.least_squares import by_score
 from delaylib.plant.regression.penalties import parameter_penalty
@@ -64,7 +64,7 @@ def search(data: Data, asked: Asked) -> Outcome:
         # Only now, since jitter would have passed for smoothness.
         best = (
             moves.stay(best)
-            ._replace(terms=sweep(best.at_likeliest_delays(), best.blocks, ALL).blocks)
+            ._replace(terms=visit(best.at_likeliest_delays(), best.blocks, ALL).blocks)
             .run()
         )
     best = run_em(best.problem, best.state, tuning.FINAL_TOLERANCE)
